@@ -1,0 +1,1 @@
+"""Structure, complexity and dependencies of source code."""

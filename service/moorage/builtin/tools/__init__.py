@@ -1,0 +1,1 @@
+"""The tools: their descriptions, arguments and replies."""

@@ -1,0 +1,1 @@
+"""Everything that touches the disk: confinement, secrets, listings, text and search."""

@@ -1,0 +1,104 @@
+"""Which files hold secrets, by name and by content."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from moorage.builtin.workspace.globs import compile_glob
+
+# Lower-case names, each with the reason that a refusal gives. A folder's name covers everything in it.
+_NAMES = {
+    "Moorage's own state or configuration": r"\.moorage|moorage\.json[c5]?",
+    "version control internals": r"\.git|\.hg|\.svn",
+    "an environment file": r"\.env(?:rc)?(?:[._-].*)?|\.dev\.vars|\.flaskenv",
+    "a private key": r"\.ssh|\.gnupg|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?",
+    "Terraform state or variables": r"\.terraform|\.terraformrc|tfplan",
+    "a credentials file": r"\.aws|\.azure|\.kube|kubeconfig|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.htpasswd"
+    r"|\.git-credentials|\.vault-token|\.?credentials\.(?:json|toml)|\.(?:bash|zsh)_history",
+    "an MCP client's configuration": r"\.?mcp(?:[._-]?(?:config|settings|servers))?\.json[c5]?|\.claude\.json"
+    r"|claude_desktop_config\.json|cline_mcp_settings\.json|opencode\.jsonc?",
+}
+_EXTENSIONS = {
+    "an environment file": "env",
+    "a private key": "pem|key|p8|p12|pfx|ppk|jks|keystore",
+    "Terraform state or variables": r"tfstate(?:\..*)?|tfvars(?:\.json)?|tfplan",
+}
+# Names that are too common to mean anything outside these folders.
+_IN_FOLDER = {
+    (".claude", "settings.local.json"),
+    (".codex", "auth.json"),
+    (".codex", "config.toml"),
+    (".continue", "config.json"),
+    (".continue", "config.yaml"),
+    (".docker", "config.json"),
+    (".gemini", "settings.json"),
+    (".zed", "settings.json"),
+}
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_BACKUP = r"(?:~|\.(?:bak|backup|old|orig|save|swp|tmp))?"
+
+_REASONS = [*_NAMES, *_EXTENSIONS]
+_SECRET_NAME = re.compile(
+    "(?:{}|.*\\.(?:{})){}".format(
+        "|".join(f"({names})" for names in _NAMES.values()),
+        "|".join(f"({extensions})" for extensions in _EXTENSIONS.values()),
+        _BACKUP,
+    ),
+    re.DOTALL,
+)
+
+# A header alone is not a key: code that handles keys mentions it. The body must follow.
+_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
+_SERVER_SECRETS = re.compile(r'"(?:env|headers)"\s*:')
+_STATE = re.compile(r'"terraform_version":\s*"[^"]{1,40}",\s*"serial":')
+
+
+def secret_content(path: str, text: str) -> str | None:
+    """Why this text is secret whatever its file is called, or None."""
+    if _KEY.search(text):
+        return "a private key"
+    if _STATE.search(text, 0, 200):
+        return "Terraform state"
+    if path.endswith((".json", ".jsonc", ".json5")) and '"mcpServers"' in text and _SERVER_SECRETS.search(text):
+        return "an MCP client's configuration"
+    return None
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """Paths are relative to the workspace."""
+
+    own: frozenset[str]
+    """Moorage's state and configuration, in lower case. No setting opens them."""
+    allowed: re.Pattern[str] | None
+    denied: re.Pattern[str] | None
+
+    @classmethod
+    def of(cls, own: Sequence[str], allow: str, deny: str) -> "Secrets":
+        allowed, denied = (compile_glob(f"{{{globs},}}") if globs else None for globs in (allow, deny))
+        return cls(frozenset(path.lower() for path in own), allowed, denied)
+
+    def allows(self, path: str) -> bool:
+        return bool(self.allowed and self.allowed.fullmatch(path))
+
+    def of_entry(self, path: str) -> str | None:
+        """Why the last name of `path` is secret, or None. The folders above it are not looked at."""
+        lower = path.lower()  # Some file systems ignore case.
+        folder, _, name = lower.rpartition("/")
+        if lower in self.own or name == ".moorage":
+            return _REASONS[0]
+        if self.denied and self.denied.fullmatch(path):
+            return "listed in WORK_DIR_DENY"
+        if match := _SECRET_NAME.fullmatch(name):
+            return None if name.endswith(_TEMPLATES) or self.allows(path) else _REASONS[(match.lastindex or 1) - 1]
+        if (folder.rpartition("/")[2], name) in _IN_FOLDER and not self.allows(path):
+            return "a tool's configuration, which holds tokens"
+        return None
+
+    def of_path(self, path: str) -> str | None:
+        """Why `path`, or a folder above it, is secret; or None."""
+        while path:
+            if reason := self.of_entry(path):
+                return reason
+            path = path.rpartition("/")[0]
+        return None

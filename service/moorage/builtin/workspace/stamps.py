@@ -1,0 +1,26 @@
+"""Tells whether a file or folder has changed, for the caches."""
+
+import os
+import time
+
+Stamp = tuple[int, int, int, int]
+
+ABSENT: Stamp = (0, 0, 0, 0)
+
+
+def stamp(path: str) -> Stamp:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ABSENT
+    # The change time comes first: unlike the modification time, no program can set it back.
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def settled(taken: Stamp) -> bool:
+    """Whether any further change must give another stamp. Ask before reading what the stamp stands for.
+
+    File times advance in ticks, and two writes within one tick look like one. Whole seconds mean a coarse file system.
+    """
+    tick = 50_000_000 if taken[0] % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - taken[0] > tick
