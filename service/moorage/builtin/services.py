@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from moorage.builtin.analysis.parsers import Parsers
+from moorage.builtin.analysis.surveys import Surveys
 from moorage.builtin.deadline import Deadline
 from moorage.builtin.workspace.listing import Listings
+from moorage.builtin.workspace.ripgrep import CORES
 from moorage.builtin.workspace.root import Root
 
 T = TypeVar("T")
@@ -18,6 +21,9 @@ class Services:
     def __init__(self, root: Root) -> None:
         self.root = root
         self.listings = Listings(root)
+        self.file_parsers = Parsers(2)
+        self.project_parsers = Parsers(min(CORES, 4), niceness=10)
+        self.surveys = Surveys(root, self.listings, self.project_parsers, self.on_tree)
         # Two sets of threads, so that reading a file never queues behind walks of a large tree.
         self._file_threads = ThreadPoolExecutor(8, "builtin-file")
         self._tree_threads = ThreadPoolExecutor(4, "builtin-tree")
@@ -29,6 +35,8 @@ class Services:
         return await _run(self._tree_threads, work)
 
     def close(self) -> None:
+        self.file_parsers.stop()
+        self.project_parsers.stop()
         for threads in (self._file_threads, self._tree_threads):
             threads.shutdown(wait=False, cancel_futures=True)
 

@@ -11,6 +11,8 @@ class Grammar:
     family: str
     """Languages of one family import each other's files by the same rules."""
     entry: str = "language"
+    overloads: bool = False
+    """Whether functions may share a name, and a method can call another without naming its object."""
 
 
 GRAMMARS = {
@@ -20,12 +22,12 @@ GRAMMARS = {
     "TSX": Grammar("tree_sitter_typescript", ("ecmascript", "typescript"), "node", "language_tsx"),
     "Go": Grammar("tree_sitter_go", ("go",), "go"),
     "Rust": Grammar("tree_sitter_rust", ("rust",), "rust"),
-    "Java": Grammar("tree_sitter_java", ("java",), "java"),
+    "Java": Grammar("tree_sitter_java", ("java",), "java", overloads=True),
     "C": Grammar("tree_sitter_c", ("c",), "c"),
-    "C++": Grammar("tree_sitter_cpp", ("c", "cpp"), "c"),
+    "C++": Grammar("tree_sitter_cpp", ("c", "cpp"), "c", overloads=True),
     # A .h file may be either, and C++'s grammar reads nearly all of C.
-    "C/C++ header": Grammar("tree_sitter_cpp", ("c", "cpp"), "c"),
-    "C#": Grammar("tree_sitter_c_sharp", ("csharp",), "csharp"),
+    "C/C++ header": Grammar("tree_sitter_cpp", ("c", "cpp"), "c", overloads=True),
+    "C#": Grammar("tree_sitter_c_sharp", ("csharp",), "csharp", overloads=True),
 }
 
 _SOURCE = {

@@ -13,12 +13,14 @@ from pydantic import Field
 
 from moorage.builtin.errors import Refusal
 from moorage.builtin.services import Services
+from moorage.builtin.workspace.text import EncodingName
 
 Call = Context[Services, Any]
 
 Path = Annotated[str, Field(max_length=4096, description="Relative to the workspace, or absolute inside it.")]
 Directory = Annotated[str, Field(max_length=4096, description="The folder to cover, with everything below it.")]
-Encoding = Annotated[str, Field(max_length=40, description="For text that is not UTF-8: utf-16, gbk, cp1252...")]
+Encoding = Annotated[EncodingName, Field(description="For text that is not UTF-8.")]
+Cursor = Annotated[str | None, Field(max_length=4200, description="nextCursor from the last reply, to continue.")]
 IncludeIgnored = Annotated[bool, Field(description="Also cover files that .gitignore excludes.")]
 
 

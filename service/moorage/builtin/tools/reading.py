@@ -8,14 +8,15 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from moorage.builtin.analysis.languages import language_of
+from moorage.builtin.budget import BUDGET, fit, fit_text
 from moorage.builtin.deadline import Deadline
 from moorage.builtin.errors import Refusal
 from moorage.builtin.services import Services
 from moorage.builtin.tools.declare import Call, Encoding, IncludeIgnored, Path, services_of
-from moorage.builtin.tools.replies import BUDGET, fit, fit_text, one_line, reply
+from moorage.builtin.tools.replies import one_line, reply
 from moorage.builtin.workspace.census import Share, Sized, count_lines, take_census
 from moorage.builtin.workspace.root import Root, kind_of
-from moorage.builtin.workspace.text import read_chunks, read_lines
+from moorage.builtin.workspace.text import EncodingName, read_chunks, read_lines
 
 
 class Summary(TypedDict):
@@ -47,7 +48,7 @@ async def read_summary(
 
 
 def summarize(
-    root: Root, given: str, count: int, first: int, column: int, encoding: str, deadline: Deadline
+    root: Root, given: str, count: int, first: int, column: int, encoding: EncodingName, deadline: Deadline
 ) -> Summary:
     path = root.file(given)
     excerpt = read_lines(read_chunks(root, path, encoding, deadline), first, count, BUDGET, column)

@@ -1,20 +1,10 @@
-"""Builds replies: compact text beside structured content, each within a size budget."""
+"""Builds replies: compact text beside structured content."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import msgspec
 from mcp_types import CallToolResult, TextContent
-
-from moorage.builtin.errors import Refusal
-
-BUDGET = 24_000
-"""Bytes of JSON for the part of a reply that grows with the workspace: about 6,000 tokens."""
-
-_CURSOR = "after:"
-
-T = TypeVar("T")
 
 
 def reply(lines: Iterable[str], structured: Mapping[str, Any]) -> CallToolResult:
@@ -23,45 +13,6 @@ def reply(lines: Iterable[str], structured: Mapping[str, Any]) -> CallToolResult
     return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=structured)
 
 
-def size_of(value: object) -> int:
-    return len(msgspec.json.encode(value))
-
-
-def fit(items: Sequence[T], budget: int = BUDGET) -> list[T]:
-    """The longest start of `items` within the budget. It has at least one, so that paging always advances."""
-    for count, item in enumerate(items):
-        budget -= size_of(item) + 1
-        if budget < 0:
-            return list(items[: max(count, 1)])
-    return list(items)
-
-
-def fit_text(text: str) -> str:
-    """The start of `text` that is within the budget."""
-    text = text[:BUDGET]
-    while (size := size_of(text)) > BUDGET:
-        text = text[: len(text) * BUDGET // size]
-    return text
-
-
 def one_line(path: str) -> str:
     """A path as it is, or quoted if it could pass for two."""
     return path if path.isprintable() else json.dumps(path, ensure_ascii=False)
-
-
-def cursor_after(path: str, line: int = 0) -> str:
-    """A cursor names a place, not a count: any worker can continue from it, and new files shift nothing."""
-    return f"{_CURSOR}{line}:{path}"
-
-
-def place_of(cursor: str | None) -> tuple[str, int]:
-    if not cursor:
-        return "", 0
-    line, _, path = cursor.removeprefix(_CURSOR).partition(":")
-    if not (cursor.startswith(_CURSOR) and line.isdecimal() and len(line) < 20 and path):
-        raise Refusal("The cursor is not one of ours. Pass nextCursor from the last reply as it is, or leave it out.")
-    return path, int(line)
-
-
-def how_to_continue(cursor: str) -> str:
-    return f"For the rest, repeat the call with cursor={json.dumps(cursor, ensure_ascii=False)}"

@@ -11,6 +11,7 @@ from moorage.builtin.deadline import Deadline
 from moorage.builtin.errors import Refusal
 from moorage.builtin.workspace.root import Root
 from moorage.builtin.workspace.stamps import stamp
+from moorage.builtin.workspace.text import CHUNK
 
 LARGEST = 10
 
@@ -30,7 +31,7 @@ class Sized(TypedDict):
 def count_lines(file: BinaryIO, deadline: Deadline) -> int | None:
     """None for a binary file. Line ends are the same bytes in UTF-8, GBK and the like, so nothing is decoded."""
     ends, last = 0, b"\n"
-    while chunk := file.read(1 << 18):
+    while chunk := file.read(CHUNK):
         deadline.check()
         if b"\0" in chunk:
             return None

@@ -22,6 +22,10 @@ _MAX_GIT_FILE_BYTES = 128 << 20
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
+class TooManyFiles(Refusal):
+    """The folder is too large to list."""
+
+
 @dataclass
 class Listing:
     files: list[str] = field(default_factory=list)
@@ -56,6 +60,13 @@ class Listings:
                 del self._kept[next(iter(self._kept))]
         return listing
 
+    def around(self, folder: str, deadline: Deadline) -> list[str]:
+        """The files that code in `folder` might import: the whole workspace's, if it can be listed."""
+        try:
+            return self.of("", False, deadline).files
+        except TooManyFiles:
+            return self.of(folder, False, deadline).files
+
 
 @dataclass(frozen=True)
 class _Scope:
@@ -88,7 +99,7 @@ class _Walk:
             self._deadline.check()
             waiting += self._visit(*waiting.pop())
             if len(self._listing.files) > MAX_FILES:
-                raise Refusal(f"{start or 'The workspace'} holds over {MAX_FILES:,} files. Choose a subfolder.")
+                raise TooManyFiles(f"{start or 'The workspace'} holds over {MAX_FILES:,} files. Choose a subfolder.")
         self._listing.files.sort()
         return self._listing
 

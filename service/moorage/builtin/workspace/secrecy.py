@@ -48,18 +48,22 @@ _SECRET_NAME = re.compile(
 )
 
 # A header alone is not a key: code that handles keys mentions it. The body must follow.
-_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
-_SERVER_SECRETS = re.compile(r'"(?:env|headers)"\s*:')
-_STATE = re.compile(r'"terraform_version":\s*"[^"]{1,40}",\s*"serial":')
+_KEY = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
+_SERVER_SECRETS = re.compile(rb'"(?:env|headers)"\s*:')
+_STATE = re.compile(rb'"terraform_version":\s*"[^"]{1,40}",\s*"serial":')
 
 
-def secret_content(path: str, text: str) -> str | None:
-    """Why this text is secret whatever its file is called, or None."""
-    if _KEY.search(text):
+def secret_content(path: str, data: bytes) -> str | None:
+    """Why these bytes are secret whatever their file is called, or None.
+
+    Bytes, not text: a caller picks the encoding, and a key read in the wrong one is still the key.
+    """
+    data = data.replace(b"\0", b"")  # ASCII in UTF-16.
+    if _KEY.search(data) or data.startswith(b"PuTTY-User-Key-File"):
         return "a private key"
-    if _STATE.search(text, 0, 200):
+    if _STATE.search(data, 0, 200):
         return "Terraform state"
-    if path.endswith((".json", ".jsonc", ".json5")) and '"mcpServers"' in text and _SERVER_SECRETS.search(text):
+    if path.endswith((".json", ".jsonc", ".json5")) and b'"mcpServers"' in data and _SERVER_SECRETS.search(data):
         return "an MCP client's configuration"
     return None
 

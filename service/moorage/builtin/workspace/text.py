@@ -4,56 +4,62 @@ import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
 
 from moorage.builtin.deadline import Deadline
-from moorage.builtin.errors import Refusal, shorten
+from moorage.builtin.errors import Refusal
 from moorage.builtin.workspace.root import Root, secret_refusal
 from moorage.builtin.workspace.secrecy import secret_content
 
-_CHUNK = 1 << 18
-_OVERLAP = 512  # Longer than anything that `secret_content` looks for.
+# Spelled so that both Python and ripgrep know them.
+EncodingName = Literal[
+    "utf-8", "utf-16", "utf-16le", "utf-16be", "gbk", "gb18030", "big5", "shift_jis", "euc-kr", "windows-1251",
+    "windows-1252",
+]  # fmt: skip
+
+CHUNK = 1 << 18
+_OVERLAP = 1024  # Longer than a key's header and first line, even in UTF-16.
 
 
-class Binary(Refusal):
-    """The file is not text in any encoding."""
-
-
-def read_chunks(root: Root, path: str, encoding: str, deadline: Deadline, errors: str = "strict") -> Iterator[str]:
-    """The text in pieces, without a byte order mark and with "\\n" for every line end.
-
-    A later piece may still raise a refusal, so show nothing before the last.
-    """
+def read_bytes(root: Root, path: str, deadline: Deadline) -> Iterator[bytes]:
+    """The file in pieces. A later piece may show it to be a secret, so show nothing before the last."""
     with root.open(path) as file:
-        try:
-            reader = io.TextIOWrapper(file, encoding, errors)
-        except (LookupError, ValueError):
-            raise Refusal(f"Unknown encoding {shorten(encoding)!r}. Use one such as utf-8, utf-16 or gbk.") from None
-        try:
-            before = ""
-            chunk = reader.read(_CHUNK).removeprefix("\ufeff")
-            while chunk:
-                if "\0" in chunk:
-                    raise UnicodeError
-                if (reason := secret_content(path, before + chunk)) and not root.secrets.allows(path):
-                    raise secret_refusal(path, f"it holds {reason}")
-                yield chunk
-                deadline.check()
-                before, chunk = chunk[-_OVERLAP:], reader.read(_CHUNK)
-        except UnicodeError as error:
-            file.seek(0)
-            raise _not_text(path, encoding, file.read(8192), isinstance(error, UnicodeDecodeError)) from None
+        before = b""
+        while chunk := file.read(CHUNK):
+            if (reason := secret_content(path, before + chunk)) and not root.secrets.allows(path):
+                raise secret_refusal(path, f"it holds {reason}")
+            yield chunk
+            deadline.check()
+            before = chunk[-_OVERLAP:]
 
 
-def _not_text(path: str, encoding: str, head: bytes, undecodable: bool) -> Refusal:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+def read_chunks(root: Root, path: str, encoding: EncodingName, deadline: Deadline) -> Iterator[str]:
+    """The text of `read_bytes`, without a byte order mark and with "\\n" for every line end."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    head = b""
+    for data in chain(read_bytes(root, path, deadline), [b""]):
+        first, head = not head, head or data
+        try:
+            text = decoder.decode(data, final=not data)
+        except UnicodeError:
+            raise _not_text(path, encoding, head, holds_nul=b"\0" in head) from None
+        if "\0" in text:
+            raise _not_text(path, encoding, head, holds_nul=True)
+        if text := text.removeprefix("\ufeff") if first else text:
+            yield text
+
+
+def _not_text(path: str, encoding: str, head: bytes, holds_nul: bool) -> Refusal:
+    if encoding != "utf-16" and head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return Refusal(f'{path} is not {encoding}: it starts with a UTF-16 byte order mark. Pass encoding="utf-16".')
-    if b"\0" in head or not undecodable:
-        return Binary(
+    if holds_nul:
+        return Refusal(
             f"{path} is a binary file (it holds NUL bytes); file_stats gives its size. "
-            'If it is UTF-16 without a byte order mark, pass encoding="utf-16-le".'
+            'If it is UTF-16 without a byte order mark, pass encoding="utf-16le".'
         )
     return Refusal(
-        f'{path} is not valid {encoding} text. Pass its encoding, such as encoding="gbk" or "cp1252", unless it is binary.'
+        f'{path} is not valid {encoding}: it is binary, or text in another encoding. Pass that, as in encoding="gbk".'
     )
 
 

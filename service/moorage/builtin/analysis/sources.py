@@ -1,0 +1,28 @@
+"""Reads source files for the parser."""
+
+from moorage.builtin.analysis.languages import GRAMMARS, language_of
+from moorage.builtin.analysis.model import Outline
+from moorage.builtin.analysis.outline import count_lines, outline
+from moorage.builtin.deadline import Deadline
+from moorage.builtin.errors import Refusal
+from moorage.builtin.workspace.root import Root
+from moorage.builtin.workspace.text import EncodingName, read_chunks
+
+MAX_CHARACTERS = 4_000_000
+
+
+def read_source(root: Root, path: str, encoding: EncodingName = "utf-8") -> str:
+    text = ""
+    for chunk in read_chunks(root, path, encoding, Deadline()):
+        text += chunk
+        if len(text) > MAX_CHARACTERS:
+            raise Refusal(f"{path} is too large to analyse: over {MAX_CHARACTERS:,} characters. Use search_code on it.")
+    return text
+
+
+def outline_of(root: Root, path: str, encoding: EncodingName = "utf-8") -> Outline:
+    """In a language without a grammar, only the lines are counted."""
+    text = read_source(root, path, encoding)
+    if grammar := GRAMMARS.get(language_of(path)):
+        return outline(text, grammar)
+    return Outline(count_lines(text.encode(), []), [], [], [], [], None)
