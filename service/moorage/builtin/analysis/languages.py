@@ -1,6 +1,9 @@
 """Which language a file is in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from moorage.builtin.analysis.repairs import indent_continuations
 
 
 @dataclass(frozen=True)
@@ -13,10 +16,12 @@ class Grammar:
     entry: str = "language"
     overloads: bool = False
     """Whether functions may share a name, and a method can call another without naming its object."""
+    repair: Callable[[bytes], bytes] | None = None
+    """Applied to a file whose parse had errors, before a second try."""
 
 
 GRAMMARS = {
-    "Python": Grammar("tree_sitter_python", ("python",), "python"),
+    "Python": Grammar("tree_sitter_python", ("python",), "python", repair=indent_continuations),
     "JavaScript": Grammar("tree_sitter_javascript", ("ecmascript", "javascript"), "node"),
     "TypeScript": Grammar("tree_sitter_typescript", ("ecmascript", "typescript"), "node", "language_typescript"),
     "TSX": Grammar("tree_sitter_typescript", ("ecmascript", "typescript"), "node", "language_tsx"),

@@ -13,6 +13,7 @@ Nothing here knows a language. Each has a query in `queries/` that marks syntax 
     @encloses                  what is inside it is one level deeper
     @chained                   the `if` of an `else if`: neither @structure nor @nest
     @logical, @operator        cyclomatic +1 for each operator, cognitive +1 for each run of like ones
+    @atomic                    no @branch or @operator inside adds to cyclomatic
     @unmeasured                nothing inside counts
 
 The query runs in C and finds the few nodes that matter. One pass over those, in source order, does the rest.
@@ -22,6 +23,7 @@ import functools
 import importlib
 import re
 from collections import Counter
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from importlib import resources
 
@@ -33,9 +35,11 @@ from moorage.builtin.analysis.names import name_in, text_of, use_paths
 from moorage.builtin.errors import shorten
 
 # What the captures of one node add up to. Definitions' captures are kept apart, with their names.
-_MARKS = ("branch", "default", "discount", "structure", "step", "nest", "encloses", "chained")
-_BITS = {name: 1 << bit for bit, name in enumerate((*_MARKS, "logical", "operator", "unmeasured"))}
-BRANCH, DEFAULT, DISCOUNT, STRUCTURE, STEP, NEST, ENCLOSES, CHAINED, LOGICAL, OPERATOR, UNMEASURED = _BITS.values()
+_MARKS = "branch default discount structure step nest encloses chained logical operator atomic unmeasured"
+_BITS = {name: 1 << bit for bit, name in enumerate(_MARKS.split())}
+BRANCH, DEFAULT, DISCOUNT, STRUCTURE, STEP, NEST, ENCLOSES, CHAINED, LOGICAL, OPERATOR, ATOMIC, UNMEASURED = (
+    _BITS.values()
+)
 
 # What may stand before a name that is called.
 _NOT_BARE = re.compile(rb"(?:\.|->|::|\b(?:def|new|fn|function) )\Z")
@@ -56,6 +60,9 @@ def outline(text: str, grammar: Grammar) -> Outline:
     # Some grammars need a line end after the last line.
     source = text.encode() + b"\n" * (text[-1:] not in ("", "\n"))
     root = parser.parse(source).root_node
+    if root.has_error and grammar.repair:
+        source = grammar.repair(source)
+        root = parser.parse(source).root_node
     marks: dict[Node, int] = {}
     details: dict[Node, list[tuple[str, _Match]]] = {}
     comments = []
@@ -124,8 +131,9 @@ class _Pass:
         self._source = source
         self._grammar = grammar
         self._comment_ends = comment_ends
+        self._atomic_until = 0
         self._conditions: list[_Condition] = []
-        self._recursive: list[Definition] = []
+        self._self_calls: list[tuple[Definition, Node, Node]] = []
 
     def run(self, marks: dict[Node, int], details: dict[Node, list[tuple[str, _Match]]]) -> None:
         frames = [_Frame(len(self._source) + 1)]
@@ -139,18 +147,30 @@ class _Pass:
                 frames.append(frame := inner)
             if (matches := details.get(node)) and (inner := self._record(node, matches, frame)):
                 frames.append(inner)
-        # A call from one overload to another looks like recursion, and usually is not.
+        self._count_recursion(details.keys())
+
+    def _count_recursion(self, definitions: Container[Node]) -> None:
         uses = Counter(function.name for function in self._found.functions)
-        for function in self._recursive:
-            function.cognitive += uses[function.name] == 1 or not self._grammar.overloads
+        counted = set()
+        for function, node, call in self._self_calls:
+            # A call from one overload to another looks like recursion, and usually is not.
+            if node in counted or (self._grammar.overloads and uses[function.name] > 1):
+                continue
+            while call not in definitions and call.parent:
+                call = call.parent
+            if call == node:
+                function.cognitive += 1
+                counted.add(node)
 
     def _measure(self, node: Node, mark: int, frame: _Frame, function: Definition) -> _Frame | None:
         if mark & UNMEASURED:
             return _Frame(node.end_byte, frame.prefix, frame.namespace)
         if mark & CHAINED:
             mark &= ~(STRUCTURE | NEST)
-        if mark & (BRANCH | DEFAULT) == BRANCH:
+        if mark & (BRANCH | OPERATOR) and not mark & DEFAULT and node.start_byte >= self._atomic_until:
             function.cyclomatic += 1
+        if mark & ATOMIC:
+            self._atomic_until = node.end_byte
         if mark & DISCOUNT and node.named_child_count:
             function.cyclomatic -= 1
         if mark & STEP:
@@ -175,7 +195,6 @@ class _Pass:
             conditions.append(_Condition(start, end, conditions[-1].operators if operand else []))
         else:
             operators = conditions[-1].operators
-            function.cyclomatic += 1
             function.cognitive += operators[-1:] != [node.type]
             operators.append(node.type)
 
@@ -199,8 +218,8 @@ class _Pass:
             method = frame.in_type or bool(owner)
             inner.function = Definition(full, "method" if method else "function", *self._span(node))
             self._found.functions.append(inner.function)
-            if named and self._calls_itself(node, name, method):
-                self._recursive.append(inner.function)
+            if named:
+                self._self_calls += [(inner.function, node, call) for call in self._calls(node, name, method)]
         else:
             inner.in_type = True
             if role == "class":
@@ -226,8 +245,8 @@ class _Pass:
             last = code[-1]
         return node.start_point[0] + 1, last.end_point[0] + 1
 
-    def _calls_itself(self, node: Node, name: str, method: bool) -> bool:
-        """Looks for the name in the bytes first, which is much cheaper than capturing every call."""
+    def _calls(self, node: Node, name: str, method: bool) -> Iterator[Node]:
+        """Calls of a function within its own body. Searching the bytes is much cheaper than capturing every call."""
         body = node.child_by_field_name("body") or node
         call, (position, end) = name.rpartition("::")[2].encode() + b"(", body.byte_range
         while (position := self._source.find(call, position, end)) >= 0:
@@ -236,5 +255,4 @@ class _Pass:
             if word and word.byte_range == (start, position - 1) and word.type.endswith("identifier"):
                 before = self._source[max(start - 8, 0) : start]
                 if _ON_ITSELF.search(before) if _NOT_BARE.search(before) else not method or self._grammar.overloads:
-                    return True
-        return False
+                    yield word

@@ -68,7 +68,9 @@ class Processed(TypedDict):
 
 
 async def process_text(
-    call: Call, text: str, operation: Literal["upper", "lower", "reverse", "count"]
+    call: Call,
+    text: Annotated[str, Field(max_length=4_000_000)],
+    operation: Literal["upper", "lower", "reverse", "count"],
 ) -> Annotated[CallToolResult, Processed]:
     """Change text to upper or lower case, reverse it, or count its characters, words, lines and UTF-8 bytes. A
     character is what a reader sees as one, so emoji and accents stay whole. Each Chinese character counts as a word."""

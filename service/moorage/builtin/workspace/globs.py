@@ -62,7 +62,7 @@ def _expand(glob: str) -> list[str]:
 
 
 def _name(glob: str) -> str:
-    runs = [""]
+    runs = ["(?=[^/])" if glob.startswith("*") else ""]  # A name is never empty.
     for token in _TOKEN.findall(glob):
         if token[0] == "*":
             runs.append("")

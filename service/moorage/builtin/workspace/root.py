@@ -42,7 +42,8 @@ class Root:
         own = [_real(path) for path in (*settings, f"{state_home}/moorage") if path]
         if prefix[:-1] in own:
             raise ValueError(f"WORK_DIR is {named!r}, which is Moorage's state folder. Set it to the code to serve.")
-        inside = [path.removeprefix(prefix) for path in own if path.startswith(prefix)]
+        # Some clients start their servers in /, and /proc holds this process's environment.
+        inside = [path.removeprefix(prefix) for path in (*own, "/proc", "/sys", "/dev") if path.startswith(prefix)]
         allow, deny = environment.get("WORK_DIR_ALLOW", ""), environment.get("WORK_DIR_DENY", "")
         return cls(prefix, Secrets.of(inside, allow, deny))
 
@@ -52,25 +53,27 @@ class Root:
         if "\0" in given:
             raise Refusal("The path holds a NUL character. Remove it.")
         asked = os.path.join(self.prefix, given)
-        real = os.path.realpath(asked) + "/"
+        real = os.path.realpath(asked)
         # These two checks come first, so that a refusal never tells whether such a file exists.
-        if not real.startswith(self.prefix):
+        if not f"{real}/".startswith(self.prefix):
             raise Refusal(f"{shown} leads outside the workspace. Use a path inside it, such as one from search_files.")
-        path = real[len(self.prefix) : -1]
+        path = real[len(self.prefix) :]
         spelled = os.path.normpath(asked)
         for name in {path, spelled.removeprefix(self.prefix) if spelled.startswith(self.prefix) else path}:
             if reason := self.secrets.of_path(name):
                 raise secret_refusal(given, reason)
         try:
-            # realpath gives up at a link loop and leaves the rest unresolved, so the path as asked must work too.
-            os.stat(asked)
-            return path, os.lstat(self.prefix + path)
+            status = os.lstat(real) if os.path.realpath(real) == real else None
         except (FileNotFoundError, NotADirectoryError):
             raise Refusal(
                 f"{shown} does not exist. Paths are relative to the workspace; search_files finds a file by name."
             ) from None
         except OSError as error:
             raise Refusal(f"{shown} cannot be reached: {error.strerror}. Choose another path.") from None
+        # realpath gives up at a loop, and leaves the links after it as they are.
+        if status is None or stat.S_ISLNK(status.st_mode):
+            raise Refusal(f"{shown} goes through a loop of symbolic links. Choose another path.")
+        return path, status
 
     def folder(self, given: str) -> str:
         path, status = self.resolve(given)

@@ -8,7 +8,7 @@ from moorage.builtin.workspace.globs import compile_glob
 
 # Lower-case names, each with the reason that a refusal gives. A folder's name covers everything in it.
 _NAMES = {
-    "Moorage's own state or configuration": r"\.moorage|moorage\.json[c5]?",
+    "Moorage's or the system's own state or configuration": r"\.moorage|moorage\.json[c5]?",
     "version control internals": r"\.git|\.hg|\.svn",
     "an environment file": r"\.env(?:rc)?(?:[._-].*)?|\.dev\.vars|\.flaskenv",
     "a private key": r"\.ssh|\.gnupg|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?",

@@ -1,7 +1,9 @@
 ; C, and the part of C++ that is C. The captures are explained in outline.py.
 (comment) @comment
 
-(function_definition declarator: (_) @name body: (_)) @function
+(function_definition
+  declarator: [(function_declarator) (pointer_declarator) (parenthesized_declarator) (attributed_declarator)] @name
+  body: (_)) @function
 (struct_specifier name: (_) @name body: (_)) @class.struct
 (union_specifier name: (_) @name body: (_)) @class.union
 (enum_specifier name: (_) @name body: (_)) @class.enum

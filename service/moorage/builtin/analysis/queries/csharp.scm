@@ -40,7 +40,7 @@
 (switch_expression) @structure
 (switch_expression_arm) @branch @nest
 (switch_expression_arm . (discard) . "=>") @default
-[(when_clause) (catch_filter_clause) "??" "??="] @branch
+[(when_clause) (catch_filter_clause) (conditional_access_expression) "??" "??="] @branch
 (goto_statement) @step
 
 (binary_expression operator: ["&&" "||"] @operator) @logical

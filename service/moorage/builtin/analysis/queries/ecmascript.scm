@@ -26,7 +26,7 @@
 (ternary_expression) @branch @structure @encloses
 (switch_statement body: (_) @nest) @structure
 (switch_case) @branch
-["??" "??=" "||=" "&&="] @branch
+["??" "??=" "||=" "&&=" (assignment_pattern) (object_assignment_pattern)] @branch
 
 (if_statement consequence: (_) @nest)
 (else_clause) @step

@@ -18,7 +18,8 @@
 [(if_statement) (for_statement) (while_statement) (except_clause) (conditional_expression)] @branch @structure
 (match_statement) @structure
 (elif_clause) @branch @step
-[(assert_statement) (for_in_clause) (if_clause) (case_clause)] @branch
+(assert_statement) @branch @atomic
+[(for_in_clause) (if_clause) (case_clause)] @branch
 (case_clause . (case_pattern . "_" .) . consequence: (_)) @default
 
 (if_statement consequence: (_) @nest)

@@ -4,5 +4,6 @@
 (interface_declaration name: (_) @name) @class.interface
 (enum_declaration name: (_) @name) @class.enum
 (internal_module name: (_) @name) @scope
+(required_parameter value: (_)) @branch
 
 (import_require_clause source: (string (string_fragment) @module)) @import
