@@ -17,7 +17,7 @@ from moorage.builtin.analysis.sources import outline_of
 from moorage.builtin.budget import BUDGET, fit
 from moorage.builtin.errors import Refusal, shorten
 from moorage.builtin.workspace.root import Root
-from moorage.builtin.workspace.stamps import Stamp
+from moorage.builtin.workspace.stamps import Stamps
 
 T = TypeVar("T")
 
@@ -50,8 +50,8 @@ def digest_files(root: Root, paths: list[str]) -> list[bytes | str]:
 
 def report_project(
     root: Root, folder: str, results: list[bytes | str], workspace: list[str], rows: int
-) -> tuple[ProjectReport, dict[str, Stamp] | None]:
-    """The report, and the stamps of other files that it rests on: None if those may still be changing."""
+) -> tuple[ProjectReport, Stamps]:
+    """The report, and the stamps of other files that it rests on."""
     decode = msgpack.Decoder(Digest).decode
     digests = [decode(result) for result in results if isinstance(result, bytes)]
     skipped = [result for result in results if isinstance(result, str)]
@@ -98,7 +98,7 @@ def report_project(
         report["notes"].append(f"{len(skipped)} files were skipped. The first: {shorten(skipped[0], 400)}")
     if unresolved:
         report["notes"].append(f"{len(unresolved)} imports were not resolved, such as {shorten(unresolved[0], 400)}.")
-    return report, project.consulted if project.settled else None
+    return report, project.consulted
 
 
 def _connect(

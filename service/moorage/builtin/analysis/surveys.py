@@ -12,7 +12,7 @@ from moorage.builtin.deadline import Deadline
 from moorage.builtin.errors import shorten
 from moorage.builtin.workspace.listing import MAX_FILES, Listings
 from moorage.builtin.workspace.root import Root
-from moorage.builtin.workspace.stamps import Stamp, settled, stamp
+from moorage.builtin.workspace.stamps import Stamp, Stamps, settled, stamp, unchanged
 
 _BATCH_FILES = 100
 _BATCH_BYTES = 500_000
@@ -35,14 +35,14 @@ class _Plan:
 class _Finished:
     plan: _Plan
     rows: int
-    consulted: dict[str, Stamp]
+    consulted: Stamps
     report: ProjectReport
 
     def answers(self, plan: _Plan, rows: int) -> bool:
         return (
             (plan.folder, rows, plan.workspace) == (self.plan.folder, self.rows, self.plan.workspace)
             and plan.results == self.plan.results
-            and all(stamp(path) == taken for path, taken in self.consulted.items())
+            and unchanged(self.consulted)
         )
 
 
@@ -95,7 +95,7 @@ class Surveys:
             report, consulted = await self._parsers.run(
                 "report_project", self._root, plan.folder, list(plan.results.values()), plan.workspace, rows
             )
-            self._last = None if consulted is None else _Finished(plan, rows, consulted, report)
+            self._last = _Finished(plan, rows, consulted, report)
         return {**report, "notes": report["notes"] + plan.notes}
 
     def _plan(self, directory: str, deadline: Deadline) -> _Plan:

@@ -141,7 +141,7 @@ def _measure(services: Services, given: str, recursive: bool, include_ignored: b
     elif stats["kind"] == "directory":
         listing = services.listings.of(path, include_ignored, deadline)
         shares, largest = take_census(services.root, listing.files, language_of, deadline)
-        stats["files"], stats["directories"] = len(listing.files), listing.folders
+        stats["files"], stats["directories"] = len(listing.files), listing.folder_count
         stats["bytes"] = sum(share["bytes"] for share in shares)
         stats["lines"] = sum(share["lines"] for share in shares)
         stats["languages"], stats["largest"] = shares, fit(largest, BUDGET // 2)

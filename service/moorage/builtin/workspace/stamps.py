@@ -4,6 +4,8 @@ import os
 import time
 
 Stamp = tuple[int, int, int, int]
+Stamps = dict[str, Stamp | None]
+"""By full path. None for what had not settled, which therefore counts as changed."""
 
 ABSENT: Stamp = (0, 0, 0, 0)
 
@@ -24,3 +26,13 @@ def settled(taken: Stamp) -> bool:
     """
     tick = 50_000_000 if taken[0] % 1_000_000_000 else 2_000_000_000
     return time.time_ns() - taken[0] > tick
+
+
+def watch(stamps: Stamps, path: str) -> None:
+    """Call this before reading `path`."""
+    taken = stamp(path)
+    stamps[path] = taken if settled(taken) else None
+
+
+def unchanged(stamps: Stamps) -> bool:
+    return all(stamp(path) == taken for path, taken in stamps.items())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from moorage.builtin.analysis.sources import read_source
 from moorage.builtin.errors import Refusal
 from moorage.builtin.workspace.root import Root
-from moorage.builtin.workspace.stamps import Stamp, settled, stamp
+from moorage.builtin.workspace.stamps import Stamps, watch
 
 T = TypeVar("T")
 
@@ -74,8 +74,7 @@ class Project:
         self.files = files
         self.namespaces = namespaces or {}
         """Of the files that are parsed already."""
-        self.consulted: dict[str, Stamp] = {}
-        self.settled = True
+        self.consulted: Stamps = {}
         self._memory: dict[tuple[object, ...], object] = {}
 
     def once(self, derive: Callable[..., T], *arguments: str) -> T:
@@ -100,8 +99,8 @@ class Project:
 
     def read(self, path: str, parse: Callable[[str], Any] = str) -> Any:
         """A file's text, parsed; None if it cannot be read or parsed."""
-        taken = self.consulted[self.root.prefix + path] = stamp(self.root.prefix + path)
-        self.settled &= settled(taken)
+        if self.root.prefix + path not in self.consulted:
+            watch(self.consulted, self.root.prefix + path)
         try:
             return parse(read_source(self.root, path))
         except (Refusal, ValueError, RecursionError):
