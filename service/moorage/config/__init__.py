@@ -1,0 +1,1 @@
+"""What the operator tells us: settings, and the servers to host."""

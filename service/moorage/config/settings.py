@@ -1,0 +1,137 @@
+"""Settings: flags, then the environment, then defaults."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from moorage.protocol.errors import StartError
+
+MIB = 1024 * 1024
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Lowered = BeforeValidator(lambda value: value.lower())
+Commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+
+
+def _default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "moorage")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MOORAGE_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
+    )
+
+    transport: Annotated[Literal["stdio", "http"], Lowered] = Field(
+        "stdio", validation_alias="MCP_TRANSPORT", description="What `moorage` with no command does: `stdio` or `http`."
+    )
+    host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs auth.")
+    port: int = Field(3000, ge=1, le=65535, validation_alias="PORT", description="The port to listen on.")
+    workers: PositiveInt = Field(1, description="Worker processes.")
+    work_dir: AbsolutePath = Field(
+        Path(), validation_alias="WORK_DIR", description="The folder that the built-in server reads."
+    )
+    config: AbsolutePath | None = Field(None, description="An `mcpServers` file, as with `--config`.")
+    state_dir: AbsolutePath = Field(default_factory=_default_state_dir, description="Where keys are kept.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Lowered] = Field(
+        "info", validation_alias="MCP_LOG_LEVEL", description="`debug`, `info`, `warning`, `error` or `critical`."
+    )
+    log_format: Annotated[Literal["auto", "json", "text"], Lowered] = Field(
+        "auto", description="`json`, `text`, or `auto` for text on a terminal and JSON elsewhere."
+    )
+
+    public_url: AnyHttpUrl | None = Field(
+        None, description="The address that clients use, with any path prefix. Other host names are refused."
+    )
+    auth: Annotated[Literal["auto", "off"], Lowered] = Field(
+        "auto", description="`auto` asks for a key once one exists. `off` asks for none, even beyond loopback."
+    )
+    keys: Annotated[tuple[str, ...], NoDecode, Commas] = Field(
+        (), description="More keys, as `name:sha256` entries separated by commas."
+    )
+
+    heartbeat_seconds: Seconds = Field(15, description="How long a stream may be quiet before a comment is sent.")
+    call_timeout_seconds: Seconds = Field(300, description="The longest a call may take. nginx follows it.")
+    drain_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+        None, description="How long calls may go on after TERM. By default, the call timeout."
+    )
+    session_idle_seconds: Seconds = Field(
+        1800, description="A session or instance with no call and no open stream ends after this."
+    )
+    reclaim_seconds: Seconds = Field(
+        300, description="At a cap, a session or instance that has been idle this long gives way to a new one."
+    )
+    start_timeout_seconds: Seconds = Field(120, description="How long a server may take to start.")
+    replay_seconds: Seconds = Field(300, description="How long a finished stream can be resumed.")
+
+    max_body_bytes: PositiveInt = Field(10 * MIB, description="The largest message from a client. nginx follows it.")
+    max_result_bytes: PositiveInt = Field(64 * MIB, description="The largest message from a server.")
+    max_backlog_bytes: PositiveInt = Field(32 * MIB, description="Unread bytes held for one client stream or child.")
+    replay_bytes: PositiveInt = Field(64 * MIB, description="Bytes that a worker keeps for resumed streams.")
+    max_sessions: PositiveInt = Field(20_000, description="Open sessions in a worker.")
+    max_calls: PositiveInt = Field(4096, description="Calls in flight to one server, in a worker.")
+    max_streams: PositiveInt = Field(20_000, description="Open `subscriptions/listen` streams in a worker.")
+    max_instances: PositiveInt = Field(32, description="Processes of one `command` server, in a worker.")
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_only_an_address(cls, url: AnyHttpUrl | None) -> AnyHttpUrl | None:
+        if url and (url.username or url.query or url.fragment):
+            raise ValueError("give only a scheme, a host and a path, such as https://mcp.example.com/team")
+        return url
+
+    @property
+    def drain_limit(self) -> float:
+        return self.call_timeout_seconds if self.drain_seconds is None else self.drain_seconds
+
+    @property
+    def path_prefix(self) -> str:
+        return (self.public_url.path or "").rstrip("/") if self.public_url else ""
+
+    @property
+    def base_url(self) -> str:
+        if self.public_url:
+            return str(self.public_url).rstrip("/")
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+    @classmethod
+    def variable(cls, field: str) -> str:
+        """The environment variable that sets `field`."""
+        known = cls.model_fields.get(field)
+        return str(known.validation_alias or f"MOORAGE_{field.upper()}") if known else field
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Flags are put in the environment, where the built-in server and reloaded workers see them too."""
+        os.environ.update({cls.variable(name): str(value) for name, value in flags.items() if value is not None})
+        try:
+            return cls()
+        except ValidationError as error:
+            problems = [
+                f"{cls.variable(str(problem['loc'][0]))} is {problem['input']!r}: {problem['msg']}."
+                for problem in error.errors()
+            ]
+            raise StartError("\n".join(problems)) from None
+
+    @classmethod
+    def near_misses(cls) -> list[str]:
+        known = [cls.variable(field) for field in cls.model_fields]
+        return [
+            f"{name} is not a setting. Did you mean {close[0]}?"
+            for name in os.environ
+            if name.startswith("MOORAGE_") and name not in known
+            if (close := difflib.get_close_matches(name, known, 1, 0.9))
+        ]

@@ -1,0 +1,1 @@
+"""What exists once behind every front: routing, sessions, limits and replay."""

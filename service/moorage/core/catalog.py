@@ -1,0 +1,109 @@
+"""The set of hosted servers, which can change while they run."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+
+from moorage.config.settings import Settings
+from moorage.config.targets import ServerSpec
+from moorage.protocol.call import Call
+from moorage.protocol.errors import StartError
+from moorage.protocol.session import Session
+from moorage.servers.base import Server
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 10
+
+
+class Broken(Server):
+    """Stands in for a server that could not even be set up, so that status and callers are told why."""
+
+    def __init__(self, spec: ServerSpec, settings: Settings, problem: str) -> None:
+        super().__init__(spec, settings)
+        self.now_failed(problem, fatal=True)
+
+    async def run(self) -> None:
+        """There is nothing to start."""
+
+    def start(self, call: Call) -> None:
+        raise self.unavailable()
+
+    def release(self, session: Session) -> None:
+        """It has no sessions."""
+
+
+def _build(spec: ServerSpec, settings: Settings) -> Server:
+    try:
+        if spec.problem:
+            raise StartError(spec.problem)
+        # Each kind is imported only if it is used: the SDK alone takes most of a second.
+        if spec.python:
+            from moorage.servers.python.server import PythonServer
+
+            return PythonServer(spec, settings)
+        from moorage.servers.relay.pool import Pool
+
+        return Pool(spec, settings)
+    except StartError as error:
+        return Broken(spec, settings, str(error))
+
+
+class Catalog:
+    def __init__(self, settings: Settings, on_retire: Callable[[Server], None]) -> None:
+        self._settings = settings
+        self._on_retire = on_retire
+        self.servers: dict[str, Server] = {}
+        self.default: Server | None = None
+        self._running: dict[Server, asyncio.Task[None]] = {}
+        self._retiring: set[Server] = set()
+
+    def apply(self, specs: Sequence[ServerSpec]) -> None:
+        """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops."""
+        before = self.servers
+        self.servers = {}
+        for spec in specs:
+            server = before.get(spec.name)
+            if server is None or server.spec != spec or server.fatal:
+                server = _build(spec, self._settings)
+                self._running[server] = asyncio.create_task(self._run(server, before.get(spec.name)))
+            self.servers[spec.name] = server
+        chosen = specs if len(specs) == 1 else [spec for spec in specs if spec.default]
+        self.default = self.servers[chosen[0].name] if chosen else None
+        self._retiring |= {server for name, server in before.items() if self.servers.get(name) is not server}
+        self._stop_retired()
+
+    async def _run(self, server: Server, predecessor: Server | None) -> None:
+        try:
+            if server.spec.isolation == "shared" and predecessor in self._running:
+                await asyncio.wait([self._running[predecessor]])  # One instance at a time.
+            await server.run()
+        finally:
+            del self._running[server]
+
+    def _stop_retired(self) -> None:
+        for server in [server for server in self._retiring if not server.calls and not server.awaits_retry()]:
+            self._retiring.remove(server)
+            self._on_retire(server)
+            server.stopping.set()
+
+    def sweep(self, now: float) -> None:
+        self._stop_retired()
+        for server in self.servers.values():
+            server.sweep(now)
+
+    async def settled(self) -> None:
+        """Waits until each server has started or failed to."""
+        for server in list(self.servers.values()):
+            await server.settled.wait()
+
+    async def stop(self) -> None:
+        for server, task in self._running.items():
+            server.stopping.set()
+            if server.state == "starting":
+                task.cancel()
+        if self._running:
+            _, late = await asyncio.wait(self._running.values(), timeout=STOP_SECONDS)
+            for task in late:
+                log.warning("A server had not stopped after %ds", STOP_SECONDS)
+                task.cancel()

@@ -1,0 +1,129 @@
+"""The checks on a 2026-07-28 request: its envelope, and over HTTP the headers that must mirror its body."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from mcp.shared import inbound
+
+from moorage.core.host import Host
+from moorage.logs import about
+from moorage.protocol import wire
+from moorage.protocol.call import Call, Outlet
+from moorage.protocol.errors import INVALID_PARAMS, HostError
+from moorage.protocol.wire import Json
+from moorage.servers.base import Server
+
+log = logging.getLogger(__name__)
+
+MAX_PAGES = 100
+MAX_REMEMBERED = 1024
+LISTING_SECONDS = 60
+
+
+def refusal(rejection: inbound.InboundLadderRejection) -> HostError:
+    return HostError(400, rejection.message, code=rejection.code, data=rejection.data)
+
+
+def check(message: Json, headers: Mapping[str, str] | None = None, name_param: str | None = None) -> None:
+    verdict = inbound.classify_inbound_request(message, headers=headers, name_param=name_param)
+    if isinstance(verdict, inbound.InboundLadderRejection):
+        raise refusal(verdict)
+    if not isinstance(verdict.client_capabilities, dict):
+        raise HostError(400, f"params._meta[{wire.CAPABILITIES_KEY!r}] must be an object.", code=INVALID_PARAMS)
+
+
+class _Collector(Outlet):
+    """The outlet of a call that we make ourselves."""
+
+    def __init__(self) -> None:
+        self.ended = asyncio.Event()
+
+    def send(self, message: bytes) -> bool:
+        return True
+
+    def end(self, call: Call, reply: bytes) -> None:
+        self.ended.set()
+
+
+class _Listing(NamedTuple):
+    schemas: "asyncio.Future[dict[str, Json]]"
+    edition: int
+    expires: float
+
+
+class MirroredArguments:
+    """Checks `Mcp-Param-*` headers against the arguments that a tool's schema says they mirror."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._listings: WeakKeyDictionary[Server, OrderedDict[str, _Listing]] = WeakKeyDictionary()
+        self._plain: dict[int, Json] = {}  # Schemas that mirror nothing, by identity: nearly all of them.
+
+    async def check(self, server: Server, call: Call, headers: Mapping[str, str]) -> None:
+        tool, arguments = call.param("name"), call.param("arguments") or {}
+        if not isinstance(tool, str) or not isinstance(arguments, dict):
+            return
+        if (schema := server.input_schema(tool)) is not None:
+            rejection = self._compare(schema, arguments, headers)
+        elif not arguments and not any(name.startswith("mcp-param-") for name in headers):
+            return
+        elif rejection := self._compare((await self._listing(server, call)).get(tool), arguments, headers):
+            # Nobody is refused on the strength of a listing that may be out of date.
+            self._listings[server].pop(call.caller, None)
+            rejection = self._compare((await self._listing(server, call)).get(tool), arguments, headers)
+        if rejection:
+            raise refusal(rejection)
+
+    def _compare(
+        self, schema: Json | None, arguments: Json, headers: Mapping[str, str]
+    ) -> inbound.InboundLadderRejection | None:
+        if not schema or id(schema) in self._plain:
+            return None
+        if inbound.x_mcp_header_map(schema):
+            return inbound.validate_mcp_param_headers(schema, arguments, headers)
+        if len(self._plain) >= MAX_REMEMBERED:
+            self._plain.clear()
+        self._plain[id(schema)] = schema
+        return None
+
+    async def _listing(self, server: Server, call: Call) -> dict[str, Json]:
+        """Each caller's own, since a server may show them different tools."""
+        listings = self._listings.get(server)
+        if listings is None:
+            listings = self._listings[server] = OrderedDict()
+        listing = listings.get(call.caller)
+        if listing is None or listing.edition != server.tools_changed or listing.expires < call.started:
+            schemas = server.spawn(self._list(server, call))
+            listing = listings[call.caller] = _Listing(schemas, server.tools_changed, call.started + LISTING_SECONDS)
+            if len(listings) > MAX_REMEMBERED:
+                listings.popitem(last=False)
+        return listing.schemas.result() if listing.schemas.done() else await asyncio.shield(listing.schemas)
+
+    async def _list(self, server: Server, cause: Call) -> dict[str, Json]:
+        envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
+        params: Json = {"_meta": {key: cause.meta[key] for key in envelope if key in cause.meta}}
+        schemas: dict[str, Json] = {}
+        for _ in range(MAX_PAGES):
+            outlet = _Collector()
+            call = Call(
+                wire.request(0, "tools/list", params), outlet, server=server.name, front=cause.front,
+                version=cause.version, caller=cause.caller, request=cause.request,
+            )  # fmt: skip
+            self._host.dispatch(server, call)
+            await outlet.ended.wait()
+            if call.result is None:
+                # As in the SDK, the call goes ahead. The next one lists again.
+                log.debug("Mcp-Param headers were not checked, because tools/list failed", extra=about(cause))
+                self._listings[server].pop(cause.caller, None)
+                break
+            for tool in wire.objects(call.result.get("tools")):
+                if inbound.x_mcp_header_map(schema := tool.get("inputSchema")):
+                    schemas[str(tool.get("name"))] = schema  # type: ignore[assignment]
+            if not (cursor := call.result.get("nextCursor")):
+                break
+            params = params | {"cursor": cursor}
+        return schemas

@@ -1,0 +1,82 @@
+"""The open sessions of a worker: bounded in number, and ended when idle, since most clients never close theirs."""
+
+import logging
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+
+from moorage.config.settings import Settings
+from moorage.logs import about
+from moorage.protocol.call import Outlet
+from moorage.protocol.errors import HostError, busy, failed
+from moorage.protocol.session import Session
+
+log = logging.getLogger(__name__)
+
+
+class Sessions:
+    def __init__(self, settings: Settings, on_end: Callable[[Session], None]) -> None:
+        self._settings = settings
+        self._on_end = on_end
+        self._open: OrderedDict[str, Session] = OrderedDict()  # The longest idle comes first.
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(list(self._open.values()))
+
+    def open(self, outlet: Outlet, *, server: str, front: str, caller: str) -> Session:
+        limit = self._settings.max_sessions
+        if len(self._open) >= limit:
+            idle = next(self._idle_for(self._settings.reclaim_seconds), None)
+            if idle is None:
+                raise busy(f"All {limit} sessions are in use. Close one, retry later, or raise MOORAGE_MAX_SESSIONS.")
+            self.end(idle, "it was idle and its place was needed")
+        session = Session(secrets.token_hex(16), outlet, server=server, front=front, caller=caller)
+        session.on_lost = self.end
+        self._open[session.id] = session
+        log.debug("Session opened on the %s front", front, extra=about(session))
+        return session
+
+    def find(self, session_id: str, *, server: str, front: str, caller: str) -> Session:
+        """Somebody else's session is answered exactly as one that does not exist."""
+        session = self._open.get(session_id)
+        if session is None or session.caller != caller or session.server != server or session.front != front:
+            raise HostError(
+                404,
+                "The session is unknown: it has ended, expired or never existed. Start a new one with `initialize`.",
+            )
+        self.touch(session)
+        return session
+
+    def touch(self, session: Session) -> None:
+        if not session.ended:
+            session.active = time.monotonic()
+            self._open.move_to_end(session.id)
+
+    def end(self, session: Session, why: str) -> None:
+        if session.ended:
+            return
+        session.ended = True
+        del self._open[session.id]
+        for call in list(session.calls):
+            call.abort(failed(410, f"The session ended during the call, because {why}."))
+        session.drop_questions()
+        session.outlet.close()
+        self._on_end(session)
+        log.debug("Session ended, because %s", why, extra=about(session))
+
+    def sweep(self) -> None:
+        for session in self._idle_for(self._settings.session_idle_seconds):
+            self.end(session, "it was idle for MOORAGE_SESSION_IDLE_SECONDS")
+
+    def _idle_for(self, seconds: float) -> Iterator[Session]:
+        """The caller ends each session that it takes."""
+        since = time.monotonic() - seconds
+        while self._open and (session := next(iter(self._open.values()))).active < since:
+            if session.calls or session.readers:
+                self.touch(session)
+            else:
+                yield session

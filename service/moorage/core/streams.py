@@ -1,0 +1,233 @@
+"""Streams: events on their way to an HTTP client, and those kept so that a cut stream can be resumed.
+
+A stream's events are numbered from 1. A resumed reader gets exactly those after its last one, or an error.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import OrderedDict, deque
+from collections.abc import Awaitable
+
+from moorage.config.settings import Settings
+from moorage.protocol import ids
+from moorage.protocol.call import Call, Outlet
+
+CONGESTED_BYTES = 256 * 1024
+KEPT_BYTES = 4 * 1024 * 1024  # For one stream, so that a chatty one does not push out the results of others.
+EVENT_OVERHEAD = 48
+STREAM_OVERHEAD = 1024
+
+
+class Stream(Outlet):
+    """Ends when `calls` calls have ended, or when it is closed."""
+
+    __slots__ = (
+        "_drained", "_kept", "_waiter", "calls", "closed", "eventful", "id", "kept_bytes", "limit", "position",
+        "reader", "replay", "session_id", "unsent", "unsent_bytes", "wants_events", "wants_pause",
+    )  # fmt: skip
+
+    def __init__(self, limit: int, calls: int = 0, *, wants_events: bool = True) -> None:
+        self.limit = limit
+        self.calls = calls
+        self.wants_events = wants_events
+        self.unsent: list[bytes] = []
+        self.unsent_bytes = 0
+        self.position = 0
+        self.eventful = False
+        self.closed = False
+        self.wants_pause = False
+        self.reader: object = None
+        self.id = ""
+        self.session_id = ""
+        self.replay: Replay | None = None
+        self.kept_bytes = 0
+        self._kept: deque[bytes] | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._drained: asyncio.Event | None = None
+
+    def send(self, message: bytes) -> bool:
+        if self.unsent_bytes > self.limit:
+            return False
+        if self.wants_events and not self.closed:
+            self.eventful = True
+            self._queue(message)
+            self.wake()
+        return True
+
+    def end(self, call: Call, reply: bytes) -> None:
+        self._queue(reply)
+        self.calls -= 1
+        if not self.calls:
+            self.close()
+        elif self.reader:
+            self.wake()
+
+    def close(self) -> None:
+        self.closed = True
+        self.wake()
+        if self.replay:
+            self.replay.account(self)
+
+    def _queue(self, message: bytes) -> None:
+        self.unsent.append(message)
+        self.unsent_bytes += len(message) + EVENT_OVERHEAD
+
+    def carries_events(self) -> bool:
+        return self.wants_events
+
+    def congestion(self) -> Awaitable[None] | None:
+        if self.unsent_bytes < min(CONGESTED_BYTES, self.limit // 2):
+            return None
+        if self.reader is None:
+            return asyncio.sleep(0)  # Lets a reader that is about to attach do so; an absent one holds nothing up.
+        return self._until_drained()
+
+    async def _until_drained(self) -> None:
+        self._drained = self._drained or asyncio.Event()
+        await self._drained.wait()
+
+    def slow(self) -> None:
+        self.wake()
+
+    def hang_up(self) -> None:
+        self.wants_pause = True
+        self.wake()
+
+    def wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def wait(self) -> asyncio.Future[None]:
+        self._waiter = asyncio.get_running_loop().create_future()
+        return self._waiter
+
+    def attach(self) -> object:
+        """A new reader displaces the old, which is nearly always a connection whose client has gone."""
+        self.reader = reader = object()
+        self.wake()
+        return reader
+
+    def detach(self, reader: object) -> None:
+        if self.reader is reader:
+            self.reader = None
+            self.wake()
+            self._unblock_senders()
+            if self.replay:
+                self.replay.account(self)
+
+    def take(self) -> list[bytes]:
+        """The unsent events. `position` becomes the number of the last."""
+        events, size = self.unsent, self.unsent_bytes
+        self.unsent, self.unsent_bytes = [], 0
+        self.position += len(events)
+        self._unblock_senders()
+        if events and self.replay:
+            self._kept = kept = self._kept or deque()
+            kept.extend(events)
+            self.kept_bytes += size
+            while self.kept_bytes > KEPT_BYTES and len(kept) > 1:
+                self.kept_bytes -= len(kept.popleft()) + EVENT_OVERHEAD
+            self.replay.account(self)
+        return events
+
+    def _unblock_senders(self) -> None:
+        if self._drained:
+            self._drained.set()
+            self._drained = None
+
+    def rewind(self, last_seen: int) -> bool:
+        """Makes the events after `last_seen` unsent again, if all of them are still here."""
+        kept = self._kept or deque()
+        if not 0 <= self.position - last_seen <= len(kept):
+            return False
+        again = [kept.pop() for _ in range(self.position - last_seen)]
+        size = sum(map(len, again)) + EVENT_OVERHEAD * len(again)
+        self.unsent[:0] = reversed(again)
+        self.unsent_bytes += size
+        self.kept_bytes -= size
+        self.position = last_seen
+        return True
+
+    def forget_sent(self) -> None:
+        self._kept, self.kept_bytes = None, 0
+
+
+class Replay:
+    """The resumable streams of a worker. What they hold for nobody in particular is bounded in bytes and time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._budget = settings.replay_bytes
+        self._seconds = settings.replay_seconds
+        self.streams: dict[str, Stream] = {}
+        self._holdings: OrderedDict[Stream, tuple[int, float]] = OrderedDict()
+        self.bytes = 0
+
+    def register(self, stream: Stream, session_id: str) -> None:
+        stream.id, stream.session_id, stream.replay = ids.mint(), session_id, self
+        self.streams[stream.id] = stream
+
+    def account(self, stream: Stream) -> None:
+        size = stream.kept_bytes + STREAM_OVERHEAD
+        if stream.closed and not stream.reader:
+            size += stream.unsent_bytes
+        self.bytes += size - self._holdings.pop(stream, (0, 0))[0]
+        self._holdings[stream] = size, time.monotonic()
+        if size > self._budget:
+            self._evict(stream)
+        while self.bytes > self._budget:
+            self._evict(next(iter(self._holdings)))
+
+    def sweep(self, now: float) -> None:
+        while self._holdings:
+            stream, (_, touched) = next(iter(self._holdings.items()))
+            if now - touched < self._seconds:
+                break
+            self._evict(stream)
+
+    def _evict(self, stream: Stream) -> None:
+        stream.forget_sent()
+        if stream.closed and not stream.reader:
+            self.discard(stream)
+        else:
+            self.bytes -= self._holdings.pop(stream)[0]
+
+    def discard(self, stream: Stream) -> None:
+        self.bytes -= self._holdings.pop(stream, (0, 0))[0]
+        self.streams.pop(stream.id, None)
+        stream.replay = None
+
+
+class Standalone(Outlet):
+    """A session's GET stream. Most clients never open one, so it is made when first needed."""
+
+    __slots__ = ("_limit", "stream")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.stream: Stream | None = None
+
+    def open(self) -> Stream:
+        if self.stream is None:
+            self.stream = Stream(self._limit)
+        return self.stream
+
+    def send(self, message: bytes) -> bool:
+        stream = self.open()
+        if stream.unsent_bytes > (self._limit if stream.reader else CONGESTED_BYTES):
+            # Nobody is reading. Whoever resumes the old stream is told that events were lost.
+            self.close()
+            stream = self.open()
+        return stream.send(message)
+
+    def hang_up(self) -> None:
+        if self.stream and self.stream.reader:
+            self.stream.hang_up()
+
+    def close(self) -> None:
+        if stream := self.stream:
+            self.stream = None
+            if stream.replay:
+                stream.replay.discard(stream)
+            stream.close()

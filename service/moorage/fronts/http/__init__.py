@@ -1,0 +1,1 @@
+"""The three HTTP fronts, as one plain ASGI application."""

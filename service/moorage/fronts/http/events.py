@@ -1,0 +1,99 @@
+"""Writes a stream to an HTTP response, with a heartbeat whenever it is quiet."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from moorage.core.streams import Stream
+from moorage.fronts.http.exchange import JSON, Exchange, Header
+
+EVENT_STREAM = b"text/event-stream"
+RETRY_MS = 1000
+
+_UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
+
+
+class Reader:
+    """An HTTP response's hold on a stream. It ends when the client leaves, or a newer response takes over."""
+
+    __slots__ = ("_exchange", "_heartbeat", "_token", "stream")
+
+    def __init__(self, exchange: Exchange, stream: Stream, heartbeat: float) -> None:
+        self._exchange = exchange
+        self._heartbeat = heartbeat
+        self.stream = stream
+        self._token = stream.attach()
+
+    @property
+    def attached(self) -> bool:
+        return self.stream.reader is self._token
+
+    async def wait(self, seconds: float) -> None:
+        """Until there is something to do, or for `seconds`."""
+        stream, deadline = self.stream, time.monotonic() + seconds
+        while self.attached and not (stream.closed or stream.wants_pause or (stream.unsent and stream.wants_events)):
+            if (remaining := deadline - time.monotonic()) < 0.002:
+                return
+            timer = asyncio.get_running_loop().call_later(remaining, stream.wake)
+            await stream.wait()
+            timer.cancel()
+
+    async def send_events(self, headers: Iterable[Header] = (), opening: bytes = b"") -> None:
+        stream, exchange = self.stream, self._exchange
+        await exchange.begin(200, [(b"content-type", EVENT_STREAM), *_UNBUFFERED, *headers])
+        while self.attached:
+            last = stream.closed or stream.wants_pause
+            stream.wants_pause = False
+            chunk = opening + _frame(stream)
+            opening = b""
+            if last:
+                await exchange.send({"type": "http.response.body", "body": chunk})
+                return
+            await exchange.send({"type": "http.response.body", "body": chunk or b": ping\n\n", "more_body": True})
+            del chunk
+            await self.wait(self._heartbeat)
+        await exchange.send({"type": "http.response.body"})
+
+    async def send_padded_json(self, headers: Iterable[Header], *, batch: bool) -> None:
+        """For a client that takes only JSON. White space before the value does a heartbeat's job."""
+        stream, exchange = self.stream, self._exchange
+        await exchange.begin(200, [JSON, *_UNBUFFERED, *headers])
+        while self.attached and not stream.closed:
+            stream.wants_pause = False
+            await exchange.send({"type": "http.response.body", "body": b"\n", "more_body": True})
+            await self.wait(self._heartbeat)
+        await exchange.send({"type": "http.response.body", "body": as_json(stream, batch=batch)})
+
+    def release(self) -> None:
+        self.stream.detach(self._token)
+
+
+@contextmanager
+def reading(exchange: Exchange, stream: Stream, heartbeat: float) -> Iterator[Reader]:
+    reader = Reader(exchange, stream, heartbeat)
+    watcher = asyncio.create_task(exchange.until_disconnect())
+    watcher.add_done_callback(lambda _: reader.release())
+    try:
+        yield reader
+    finally:
+        watcher.cancel()
+        reader.release()
+
+
+def as_json(stream: Stream, *, batch: bool) -> bytes:
+    return b"[%b]" % b",".join(stream.unsent) if batch else b"".join(stream.unsent)
+
+
+def _frame(stream: Stream) -> bytes:
+    first = stream.position + 1
+    events = stream.take()
+    if not stream.id:
+        return b"".join([b"event: message\ndata: %b\n\n" % event for event in events])
+    name = stream.id.encode()
+    return b"".join([b"id: %b_%d\nevent: message\ndata: %b\n\n" % (name, *item) for item in enumerate(events, first)])
+
+
+def priming_event(stream: Stream) -> bytes:
+    """Gives the client an id to resume from before there is any message (2025-11-25)."""
+    return b"id: %b_%d\nretry: %d\ndata: \n\n" % (stream.id.encode(), stream.position, RETRY_MS)

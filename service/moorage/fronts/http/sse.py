@@ -1,0 +1,44 @@
+"""HTTP+SSE (2024-11-05): a GET opens the session and carries every answer; messages are posted beside it."""
+
+from urllib.parse import parse_qs, quote
+
+from moorage.core.host import Host
+from moorage.core.streams import Stream
+from moorage.fronts.duplex import Duplex
+from moorage.fronts.http.events import EVENT_STREAM, reading
+from moorage.fronts.http.exchange import Exchange
+from moorage.protocol.errors import HostError
+from moorage.servers.base import Server
+
+FRONT = "sse"
+
+
+class Sse:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def get(self, exchange: Exchange, server: Server) -> None:
+        host = self._host
+        if not exchange.accepts(EVENT_STREAM):
+            raise HostError(406, "This is an event stream. Send `Accept: text/event-stream`.")
+        stream = Stream(host.settings.max_backlog_bytes)
+        session = Duplex(host, server, stream, front=FRONT, caller=exchange.caller).session
+        folder = quote(exchange.path.rpartition("/")[0])
+        endpoint = f"{host.settings.path_prefix}{folder}/messages?sessionId={session.id}"
+        try:
+            with reading(exchange, stream, host.settings.heartbeat_seconds) as reader:
+                await reader.send_events(opening=f"event: endpoint\ndata: {endpoint}\n\n".encode())
+        finally:
+            host.sessions.end(session, "its event stream closed")
+
+    async def post(self, exchange: Exchange, server: Server) -> None:
+        query = parse_qs(exchange.scope["query_string"].decode("latin-1"))
+        if "sessionId" not in query:
+            advice = "Post to the address in the `endpoint` event of /sse, or use Streamable HTTP at /mcp."
+            raise HostError(400, f"The request has no sessionId. {advice}")
+        value = await exchange.read_json(self._host.settings.max_body_bytes)
+        session_id = query["sessionId"][0]
+        session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
+        assert isinstance(session.outlet, Duplex)
+        session.outlet.receive(value, exchange)
+        await exchange.acknowledge()

@@ -1,0 +1,74 @@
+"""Stateless HTTP (2026-07-28): each POST stands alone."""
+
+from mcp.shared import inbound
+from mcp_types import HEADER_MISMATCH, methods
+from pydantic import ValidationError
+from starlette.datastructures import Headers
+
+from moorage.core import envelope
+from moorage.core.host import Host
+from moorage.fronts.http.answers import answer, open_stream
+from moorage.fronts.http.exchange import Exchange
+from moorage.protocol import wire
+from moorage.protocol.call import Call
+from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, HostError
+from moorage.protocol.wire import Json
+from moorage.servers.base import Server
+
+
+class Stateless:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._mirrored = envelope.MirroredArguments(host)
+
+    async def post(self, exchange: Exchange, server: Server, message: Json) -> None:
+        if "method" not in message:
+            problem = "A 2026-07-28 server asks the client nothing, so it takes no responses. Use `inputResponses`."
+            raise HostError(400, problem, code=INVALID_REQUEST)
+        stream = open_stream(self._host, exchange, 1)
+        call = Call(
+            message, stream, server=server.name, front="stateless", version=wire.MODERN_VERSION,
+            caller=exchange.caller, request=exchange,
+        )  # fmt: skip
+        if call.id is None:
+            await self._notification(exchange, server, call)
+            return
+        if call.method == wire.LISTEN and not stream.wants_events:
+            raise HostError(406, "subscriptions/listen is an event stream. Send `Accept: text/event-stream`.")
+        headers = _mcp_headers(exchange)
+        envelope.check(message, headers, server.name_param(call.method))
+        if call.method == "tools/call":
+            await self._mirrored.check(server, call, headers)
+        self._host.dispatch(server, call)
+        await answer(self._host, exchange, stream, call, status_of=_status_of)
+
+    async def _notification(self, exchange: Exchange, server: Server, call: Call) -> None:
+        version = exchange.header(b"mcp-protocol-version") or ""
+        if rejection := inbound.unsupported_protocol_version_rejection(version):
+            raise envelope.refusal(rejection)
+        # A gateway may have let this through because of the method in the header.
+        if all(value == call.method.encode() for name, value in exchange.scope["headers"] if name == b"mcp-method"):
+            self._host.dispatch(server, call)
+        await exchange.acknowledge()
+
+
+def _mcp_headers(exchange: Exchange) -> "dict[str, str] | Headers":
+    raw = exchange.scope["headers"]
+    if len(raw) == len(exchange.headers):
+        return {name.decode(): value.decode("latin-1") for name, value in raw if name.startswith(b"mcp-")}
+    headers = Headers(raw=raw)  # Shows repeats, which a gateway and we could read differently.
+    if repeated := inbound.find_duplicated_routing_header(headers.items()):
+        raise HostError(400, f"The {repeated} header appears more than once. Send it once.", code=HEADER_MISMATCH)
+    return headers
+
+
+def _status_of(call: Call) -> int:
+    code = (call.error or {}).get("code")
+    if code in (PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS):
+        # Servers use these codes for ordinary failures too. They mean 400 only if the envelope is at fault.
+        try:
+            methods.validate_client_request("server/discover", call.version, call.params)
+        except ValidationError:
+            return 400
+        return 200
+    return inbound.ERROR_CODE_HTTP_STATUS.get(code, 200) if isinstance(code, int) else 200

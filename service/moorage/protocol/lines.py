@@ -1,0 +1,45 @@
+"""Line framing for pipes, with a bound on what one line may hold in memory."""
+
+from typing import NamedTuple
+
+EDGE_BYTES = 256
+
+
+class Oversized(NamedTuple):
+    """What is kept of a line past the limit: its two ends, where a message's id usually stands."""
+
+    head: bytes
+    tail: bytes
+
+
+class Lines:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+        self._head: bytes | None = None
+
+    def feed(self, data: bytes) -> list[bytes | Oversized]:
+        """The lines that `data` completes."""
+        *complete, rest = data.split(b"\n")
+        lines: list[bytes | Oversized] = []
+        for line in complete:
+            if self._partial or len(line) > self._limit:
+                self._hold(line)
+                lines.append(self._release())
+            else:
+                lines.append(line)
+        if rest:
+            self._hold(rest)
+        return lines
+
+    def _hold(self, piece: bytes) -> None:
+        self._partial += piece
+        if self._head is None and len(self._partial) > self._limit:
+            self._head = bytes(self._partial[:EDGE_BYTES])
+        if self._head is not None:
+            self._partial = self._partial[-EDGE_BYTES:]
+
+    def _release(self) -> bytes | Oversized:
+        held, head = bytes(self._partial), self._head
+        self._partial, self._head = bytearray(), None
+        return held if head is None else Oversized(head, held)

@@ -1,0 +1,149 @@
+"""JSON-RPC messages as plain values, and their bytes."""
+
+import codecs
+import json
+from typing import Any
+
+import msgspec
+from pydantic_core import from_json
+
+from moorage.protocol.errors import INVALID_REQUEST, PARSE_ERROR, HostError
+
+Json = dict[str, Any]
+RequestId = str | int
+
+MODERN_VERSION = "2026-07-28"
+SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+BATCH_VERSION = "2025-03-26"
+PRIMED_VERSION = "2025-11-25"  # From here on, a stream opens with an event that has only an id.
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
+SERVER_KEY = "io.modelcontextprotocol/serverInfo"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+
+LISTEN = "subscriptions/listen"
+CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+
+MAX_DEPTH = 200  # Fixed by the parser, which is the one that the SDK uses.
+MAX_NAME_LENGTH = 256
+MAX_BATCH = 100
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+
+def encode(message: object) -> bytes:
+    """One line of JSON."""
+    try:
+        return _encode(message)
+    except UnicodeEncodeError:  # Half an emoji: see `decode`.
+        return json.dumps(message, separators=(",", ":")).encode()
+
+
+def decode(data: bytes | str) -> Any:
+    """What a hosted server sent. Raises ValueError or RecursionError."""
+    try:
+        return _decode(data)
+    except msgspec.DecodeError:
+        # A JavaScript server that shortens a string can cut an emoji in half. Its own clients accept the
+        # escape that results, so dropping the message would hang a call that works without us.
+        return json.loads(data)
+
+
+def parse(data: bytes) -> Any:
+    """What a client sent."""
+    try:
+        return from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+    except ValueError as error:
+        raise HostError(400, _why_unreadable(data, error), code=PARSE_ERROR) from None
+
+
+def _why_unreadable(data: bytes, error: ValueError) -> str:
+    if "recursion limit" in str(error):
+        return f"The message's JSON is nested more than {MAX_DEPTH} levels deep. Send a flatter value."
+    try:
+        data.decode()
+    except UnicodeDecodeError as bad:
+        return f"The message is not valid UTF-8 at byte {bad.start}. Encode it as UTF-8."
+    return f"The message is not valid JSON: {error}. Send one JSON-RPC message."
+
+
+def too_large(limit: int) -> HostError:
+    return HostError(413, f"The message is larger than {limit} bytes. Send less, or raise MOORAGE_MAX_BODY_BYTES.")
+
+
+def is_id(value: object) -> bool:
+    if type(value) is int:
+        return value.bit_length() <= 64
+    return type(value) is str and len(value) <= MAX_NAME_LENGTH
+
+
+def id_of(message: object) -> RequestId | None:
+    """The id under which an error about `message` can be sent."""
+    found = message.get("id") if isinstance(message, dict) and "method" in message else None
+    return found if is_id(found) else None
+
+
+def check(message: Any) -> Json:
+    """Returns a client's message if it is a request, a notification or a response."""
+    if type(message) is not dict:
+        problem = f"Send one JSON object. Only sessions of protocol version {BATCH_VERSION} may send a batch."
+    elif message.get("jsonrpc") != "2.0":
+        problem = 'Add "jsonrpc": "2.0".'
+    elif "id" in message and not is_id(message["id"]) and (message["id"] is not None or "error" not in message):
+        problem = f'Its "id" must be a 64-bit integer, or a string of at most {MAX_NAME_LENGTH} characters.'
+    elif "method" not in message:
+        if "id" in message and (type(message.get("result")) is dict or _is_error(message.get("error"))):
+            return message
+        problem = 'It needs a "method", or else an "id" with a "result" or an "error" object.'
+    elif type(message["method"]) is not str or len(message["method"]) > MAX_NAME_LENGTH:
+        problem = f'Its "method" must be a string of at most {MAX_NAME_LENGTH} characters.'
+    elif (params := message.get("params")) is not None and type(params) is not dict:
+        problem = 'Its "params" must be an object.'
+    else:
+        return message
+    raise HostError(400, f"The message is not valid JSON-RPC. {problem}", code=INVALID_REQUEST)
+
+
+def check_batch(value: Any, version: str | None) -> list[Json]:
+    """The messages in what a session's client sent: one, or several in the only revision that has batches."""
+    if type(value) is not list or version != BATCH_VERSION:
+        return [check(value)]
+    if not 0 < len(value) <= MAX_BATCH:
+        raise HostError(400, f"A batch must hold 1 to {MAX_BATCH} messages.", code=INVALID_REQUEST)
+    return [check(message) for message in value]
+
+
+def _is_error(value: object) -> bool:
+    return isinstance(value, dict) and type(value.get("code")) is int and isinstance(value.get("message"), str)
+
+
+def member(value: object, key: str) -> Json:
+    """`value[key]` where both are objects, else an empty one: neither side of a relay is trusted to be in shape."""
+    found = value.get(key) if type(value) is dict else None
+    return found if type(found) is dict else {}
+
+
+def objects(value: object) -> list[Json]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def notification(method: str, params: object = None) -> Json:
+    if params is None:
+        return {"jsonrpc": "2.0", "method": method}
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def request(request_id: RequestId, method: str, params: object = None) -> Json:
+    if params is None:
+        return {"jsonrpc": "2.0", "id": request_id, "method": method}
+    return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+
+
+def error_reply(request_id: RequestId | None, error: Json) -> Json:
+    return {"jsonrpc": "2.0", "id": request_id, "error": error}

@@ -1,0 +1,1 @@
+"""Python server objects, run inside the worker."""

@@ -1,0 +1,143 @@
+"""Our calls and sessions, in the shapes that the SDK's kernel expects of a transport."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import MCPError, NoBackChannelError, RequestTimeoutError
+from mcp.shared.message import ServerMessageMetadata
+from mcp.shared.transport_context import TransportContext
+from mcp_types import REQUEST_TIMEOUT
+from starlette.requests import Request
+from starlette.types import Message
+
+from moorage.protocol import wire
+from moorage.protocol.call import Call, Outlet
+from moorage.protocol.session import Question, Session
+from moorage.protocol.wire import Json
+
+log = logging.getLogger(__name__)
+
+Params = Mapping[str, Any] | None
+
+
+async def _ask(session: Session, call: Call | None, method: str, params: Params, options: CallOptions) -> Json:
+    inbox: asyncio.Queue[Json] = asyncio.Queue()
+    report = options.get("on_progress")
+    question = Question(inbox.put_nowait, inbox.put_nowait if report else None, call)
+    question_id = session.ask(method, dict(params) if params else None, question)
+    try:
+        with anyio.fail_after(options.get("timeout")):
+            while "method" in (message := await inbox.get()):
+                progress = wire.member(message, "params")
+                if report and "progress" in progress:
+                    await report(progress["progress"], progress.get("total"), progress.get("message"))
+    except TimeoutError:
+        raise RequestTimeoutError(REQUEST_TIMEOUT, f"Request {method!r} timed out") from None
+    finally:
+        session.withdraw(question_id)
+    if isinstance(result := message.get("result"), dict):
+        return result
+    error = message["error"]
+    raise MCPError(error["code"], error["message"], error.get("data"))
+
+
+async def _keep_pace(outlet: Outlet) -> None:
+    if congestion := outlet.congestion():
+        await congestion
+
+
+class SessionChannel:
+    """The SDK's `Outbound`: messages to a session's client that belong to no call."""
+
+    __slots__ = ("_session",)
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def send_raw_request(self, method: str, params: Params, opts: CallOptions | None = None) -> Json:
+        return await _ask(self._session, None, method, params, opts or {})
+
+    async def notify(self, method: str, params: Params, opts: CallOptions | None = None) -> None:
+        self._session.emit(wire.notification(method, None if params is None else dict(params)))
+        await asyncio.sleep(0)
+
+
+class CallContext:
+    """The SDK's `DispatchContext` for one call."""
+
+    __slots__ = ("_call", "_cancel_requested", "_scope", "message_metadata", "request_id")
+
+    def __init__(self, call: Call, scope: anyio.CancelScope) -> None:
+        self._call = call
+        self._scope = scope
+        self._cancel_requested: anyio.Event | None = None
+        self.request_id = call.id
+        self.message_metadata: ServerMessageMetadata | None = None
+        if call.request:
+            request = Request(call.request.scope, self._receive_body)
+            self.message_metadata = metadata = ServerMessageMetadata(request_context=request)
+            if call.front == "sessions" and call.session and call.version >= wire.PRIMED_VERSION:
+                metadata.close_sse_stream = self._hang_up
+                metadata.close_standalone_sse_stream = self._hang_up_standalone
+
+    @property
+    def transport(self) -> TransportContext:
+        headers = self.message_metadata.request_context.headers if self.message_metadata else None
+        return TransportContext(kind=self._call.front, can_send_request=self.can_send_request, headers=headers)
+
+    @property
+    def can_send_request(self) -> bool:
+        call = self._call
+        return call.session is not None and not call.modern and not call.done and call.outlet.carries_events()
+
+    @property
+    def progress_token(self) -> str | int | None:
+        token = self._call.meta.get("progressToken")
+        return token if type(token) in (str, int) else None
+
+    @property
+    def cancel_requested(self) -> anyio.Event:
+        self._cancel_requested = self._cancel_requested or anyio.Event()
+        return self._cancel_requested
+
+    def cancel(self) -> None:
+        self.cancel_requested.set()
+        self._scope.cancel()
+
+    async def send_raw_request(self, method: str, params: Params, opts: CallOptions | None = None) -> Json:
+        if not self.can_send_request or self._call.session is None:
+            raise NoBackChannelError(method)
+        return await _ask(self._call.session, self._call, method, params, opts or {})
+
+    async def notify(self, method: str, params: Params, opts: CallOptions | None = None) -> None:
+        call = self._call
+        call.emit(wire.notification(method, None if params is None else dict(params)))
+        if not call.done:
+            await _keep_pace(call.outlet)
+        # A tool that only computes and reports must still let its events out, and be cancellable.
+        await asyncio.sleep(0)
+
+    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+        if (token := self.progress_token) is not None:
+            params: Json = {"progressToken": token, "progress": progress}
+            if total is not None:
+                params["total"] = total
+            if message is not None:
+                params["message"] = message
+            await self.notify(wire.PROGRESS, params)
+
+    async def _receive_body(self) -> Message:
+        if self._call.done or self._call.request is None:
+            return {"type": "http.disconnect"}
+        return {"type": "http.request", "body": self._call.request.body, "more_body": False}
+
+    async def _hang_up(self) -> None:
+        self._call.outlet.hang_up()
+
+    async def _hang_up_standalone(self) -> None:
+        if self._call.session:
+            self._call.session.outlet.hang_up()

@@ -1,0 +1,63 @@
+"""Every touch of a private name of the mcp SDK or FastMCP. tests/unit/test_sdk_seams.py holds them to the pin."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp.server import MCPServer, Server
+from mcp.server._otel import OpenTelemetryMiddleware
+from mcp.server.connection import Connection
+from opentelemetry import trace
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute
+
+from moorage.logs import adopt
+from moorage.protocol.errors import StartError
+
+
+@dataclass
+class Hosted:
+    """A server object, taken apart."""
+
+    kernel: Server[Any]
+    custom_routes: list[BaseRoute] = field(default_factory=list)
+    # For a server with auth of its own: builds the HTTP application that would enforce it.
+    guarded_app: Callable[[], Starlette] | None = None
+    # Tells the server's framework which front a call came through.
+    announce: Callable[[str], object] | None = None
+
+
+def take_apart(target: object, reference: str) -> Hosted:
+    if isinstance(target, Server):
+        return Hosted(target)
+    if isinstance(target, MCPServer):
+        guarded = target.streamable_http_app if target.settings.auth or target._token_verifier else None
+        return Hosted(target._lowlevel_server, list(target._custom_starlette_routes), guarded)
+    if "fastmcp" in sys.modules and isinstance(target, sys.modules["fastmcp"].FastMCP):
+        return _take_apart_fastmcp(target)
+    raise StartError(
+        f"{reference} is a {type(target).__name__}, not a server. Name an MCPServer, a low-level Server or a FastMCP."
+    )
+
+
+def _take_apart_fastmcp(target: Any) -> Hosted:
+    adopt("fastmcp")
+    set_transport = sys.modules["fastmcp.server.context"].set_transport
+    return Hosted(
+        target._mcp_server,
+        target._get_additional_http_routes(),
+        (lambda: target.http_app(path="/mcp", host_origin_protection=False)) if target.auth else None,
+        # Its authorization checks and the scope of its state both depend on the transport.
+        lambda front: set_transport(front if front in ("stdio", "sse") else "streamable-http"),
+    )
+
+
+def drop_idle_tracing(kernel: Server[Any]) -> None:
+    """The SDK builds a span for each call even where nothing can record it."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        kernel.middleware[:] = [step for step in kernel.middleware if type(step) is not OpenTelemetryMiddleware]
+
+
+def has_cleanup(connection: Connection) -> bool:
+    return bool(connection.exit_stack._exit_callbacks)  # type: ignore[attr-defined]

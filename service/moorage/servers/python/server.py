@@ -1,0 +1,136 @@
+"""A Python server object, driven through the SDK's kernel."""
+
+import asyncio
+import contextvars
+from contextlib import AsyncExitStack
+from typing import Any
+
+import anyio
+from mcp.server.connection import Connection, NotifyOnlyOutbound
+from mcp.server.runner import ServerRunner, aclose_shielded, modern_on_notify
+from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
+
+from moorage.config.settings import Settings
+from moorage.config.targets import ServerSpec
+from moorage.logs import about
+from moorage.protocol import wire
+from moorage.protocol.call import Call, current_call
+from moorage.protocol.errors import INTERNAL_ERROR, HostError, StartError
+from moorage.protocol.session import Session
+from moorage.protocol.wire import Json
+from moorage.servers.base import Server, log
+from moorage.servers.python import sdk
+from moorage.servers.python.auth import ServersOwnAuth
+from moorage.servers.python.context import CallContext, SessionChannel
+from moorage.servers.python.load import load
+
+CLEANUP_SECONDS = 2
+
+
+class PythonServer(Server):
+    def __init__(self, spec: ServerSpec, settings: Settings) -> None:
+        super().__init__(spec, settings)
+        assert spec.python
+        self._hosted = hosted = sdk.take_apart(load(spec.python, spec.cwd), spec.python)
+        self._kernel = hosted.kernel
+        self._lifespan_state: Any = None
+        self._lifespan_context = contextvars.Context()
+        if settings.transport == "stdio":
+            return  # As under the SDK, a server's HTTP auth and routes play no part on stdio.
+        if hosted.guarded_app:
+            self.auth = ServersOwnAuth(hosted.guarded_app(), hosted.custom_routes)
+        if paths := [getattr(route, "path", repr(route)) for route in hosted.custom_routes]:
+            self.log.warning('Server "%s" has custom routes, which are not served: %s', self.name, ", ".join(paths))
+
+    async def run(self) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                await self._enter_lifespan(stack)
+                self.now_ready()
+                await self.stopping.wait()
+                if self.tasks:
+                    await asyncio.wait(self.tasks, timeout=CLEANUP_SECONDS)
+        except StartError as error:
+            self.now_failed(str(error), fatal=True)
+        except Exception as error:
+            self.log.exception("The lifespan failed")
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self.now_failed(f"Its lifespan raised {type(error).__name__}: {error}", fatal=True)
+
+    async def _enter_lifespan(self, stack: AsyncExitStack) -> None:
+        try:
+            async with asyncio.timeout(self.start_timeout) as deadline:
+                self._lifespan_state = await stack.enter_async_context(self._kernel.lifespan(self._kernel))
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            advice = "Read its log, or raise MOORAGE_START_TIMEOUT_SECONDS."
+            raise StartError(f"Its lifespan had not started after {self.start_timeout:g}s. {advice}") from None
+        self._lifespan_context = contextvars.copy_context()
+        sdk.drop_idle_tracing(self._kernel)
+
+    def start(self, call: Call) -> None:
+        # As under the SDK, a handler sees the context variables of its HTTP request, or on stdio the lifespan's.
+        self.spawn(self._serve(call), None if call.request else self._lifespan_context.copy())
+
+    def release(self, session: Session) -> None:
+        if session.state and sdk.has_cleanup(session.state.connection):
+            self.spawn(aclose_shielded(session.state.connection))
+
+    def input_schema(self, tool: str) -> Json | None:
+        lookup = self._kernel.get_tool_input_schema
+        return None if lookup is None else lookup(tool) or {}  # type: ignore[return-value]
+
+    def name_param(self, method: str) -> str | None:
+        declared = self._kernel.get_method(method)
+        return declared.name_param if declared else None
+
+    async def _serve(self, call: Call) -> None:
+        if call.done:
+            return
+        current_call.set(call)
+        if self._hosted.announce:
+            self._hosted.announce(call.front)
+        scope = anyio.CancelScope()
+        context = CallContext(call, scope)
+        call.on_abort = context.cancel
+        runner = self._runner(call, context)
+        try:
+            with scope:
+                if call.id is not None:
+                    call.finish(await runner.on_request(context, call.method, call.params))
+                elif call.modern and call.request:
+                    notify = modern_on_notify(self._kernel, self._lifespan_state, call.version)
+                    await notify(context, call.method, call.params)
+                else:
+                    await runner.on_notify(context, call.method, call.params)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            self._report(call, error)
+        finally:
+            if (call.modern or call.session is None) and sdk.has_cleanup(runner.connection):
+                await aclose_shielded(runner.connection)
+
+    def _report(self, call: Call, error: BaseException) -> None:
+        if known := handler_exception_to_error_data(error):
+            call.reject(known.model_dump(mode="json", by_alias=True, exclude_none=True))
+        elif not (call.done and isinstance(error, asyncio.CancelledError)):
+            log.error("The handler of %s raised", call.method, exc_info=error, extra=about(call))
+            message = "Internal server error. The server's log has the details, under this request id."
+            call.fail(HostError(200, message, code=INTERNAL_ERROR))
+
+    def _runner(self, call: Call, context: CallContext) -> ServerRunner[Any]:
+        session = call.session
+        if call.modern or session is None:
+            connection = Connection.from_envelope(
+                call.version, call.meta.get(wire.CLIENT_KEY), call.meta.get(wire.CAPABILITIES_KEY)
+            )
+            if call.request is None:
+                connection.outbound = NotifyOnlyOutbound(context)
+            return ServerRunner(self._kernel, connection, self._lifespan_state)
+        if session.state is None:
+            session_id = session.id if session.front == "sessions" else None
+            connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
+            session.state = ServerRunner(self._kernel, connection, self._lifespan_state)
+        runner: ServerRunner[Any] = session.state
+        return runner
