@@ -141,6 +141,24 @@ def stdio(server: str | None, **arguments: Any) -> None:
     sys.exit(uvloop.run(front.serve(spec, settings, *front.claim_standard_streams())))
 
 
+@_hosting
+def check(**arguments: Any) -> None:
+    """Validate the configuration, and start each server once."""
+    import uvloop
+
+    from moorage.access.gate import refuse_open_door
+    from moorage.access.keys import Keys
+    from moorage.fronts import check as front
+
+    _read_env_file()
+    settings, source = _prepare(transport="http", **arguments)
+    refuse_open_door(settings, Keys(settings))
+    verdicts = uvloop.run(front.try_servers(source.read(), settings))
+    for verdict in verdicts:
+        click.echo(f"{'ok' if verdict.works else 'FAILED':6} {verdict.server}: {verdict.detail}")
+    sys.exit(0 if all(verdict.works for verdict in verdicts) else 1)
+
+
 @main.group()
 def keys() -> None:
     """Manage API keys. A running server follows changes within a second."""

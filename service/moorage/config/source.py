@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
+from moorage.config import file
 from moorage.config.settings import Settings
 from moorage.config.targets import Isolation, ServerSpec, from_arguments
 from moorage.protocol.errors import StartError
@@ -31,5 +33,37 @@ class Source:
         return chosen[0]
 
 
+class FileSource(Source):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seen = self._applied = self._stamp()
+        super().__init__(file.load(path))
+
+    def _stamp(self) -> object:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def on_change(self, apply: Callable[[list[ServerSpec]], None]) -> None:
+        stamp, before = self._stamp(), self._seen
+        self._seen = stamp
+        if stamp == self._applied or stamp != before:  # An editor may still be writing it.
+            return
+        self._applied = stamp
+        try:
+            self._specs = file.load(self._path)
+        except StartError as error:
+            log.error("The edit was not applied, and the old configuration stays. %s", error)
+        else:
+            log.info("Applying the edited %s", self._path)
+            apply(self._specs)
+
+
 def choose(settings: Settings, target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> Source:
-    return Source([from_arguments(target, command, isolation)])
+    if settings.config is None:
+        return Source([from_arguments(target, command, isolation)])
+    if isolation:
+        raise StartError('--isolation is for a single target. In a config file, give each server its own "isolation".')
+    return FileSource(settings.config)

@@ -27,7 +27,6 @@ class ServerSpec:
     max_instances: int | None = None
     start_timeout_seconds: float | None = None
     default: bool = field(default=False, compare=False)
-    problem: str | None = None  # What is wrong with this entry, in a file whose other servers can still be served.
 
 
 def from_arguments(target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> ServerSpec:

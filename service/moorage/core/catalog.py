@@ -35,8 +35,6 @@ class Broken(Server):
 
 def _build(spec: ServerSpec, settings: Settings) -> Server:
     try:
-        if spec.problem:
-            raise StartError(spec.problem)
         # Each kind is imported only if it is used: the SDK alone takes most of a second.
         if spec.python:
             from moorage.servers.python.server import PythonServer

@@ -12,7 +12,7 @@ from mcp.shared import inbound
 from moorage.core.host import Host
 from moorage.logs import about
 from moorage.protocol import wire
-from moorage.protocol.call import Call, Outlet
+from moorage.protocol.call import Call, Collector
 from moorage.protocol.errors import INVALID_PARAMS, HostError
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
@@ -34,19 +34,6 @@ def check(message: Json, headers: Mapping[str, str] | None = None, name_param: s
         raise refusal(verdict)
     if not isinstance(verdict.client_capabilities, dict):
         raise HostError(400, f"params._meta[{wire.CAPABILITIES_KEY!r}] must be an object.", code=INVALID_PARAMS)
-
-
-class _Collector(Outlet):
-    """The outlet of a call that we make ourselves."""
-
-    def __init__(self) -> None:
-        self.ended = asyncio.Event()
-
-    def send(self, message: bytes) -> bool:
-        return True
-
-    def end(self, call: Call, reply: bytes) -> None:
-        self.ended.set()
 
 
 class _Listing(NamedTuple):
@@ -108,7 +95,7 @@ class MirroredArguments:
         params: Json = {"_meta": {key: cause.meta[key] for key in envelope if key in cause.meta}}
         schemas: dict[str, Json] = {}
         for _ in range(MAX_PAGES):
-            outlet = _Collector()
+            outlet = Collector()
             call = Call(
                 wire.request(0, "tools/list", params), outlet, server=server.name, front=cause.front,
                 version=cause.version, caller=cause.caller, request=cause.request,

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Callable, Sequence
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.core.catalog import Catalog
+from moorage.core.seals import Seals
 from moorage.core.sessions import Sessions
 from moorage.core.streams import Replay
 from moorage.logs import about
@@ -36,6 +38,7 @@ class Host:
         self.calls: dict[Call, Server] = {}
         self.listens: dict[Call, Server] = {}
         self._server_of: dict[Session, Server] = {}
+        self._seals = Seals(secrets.token_bytes(32))
         self._loop = asyncio.get_running_loop()
         self._debug = log.isEnabledFor(logging.DEBUG)
         self._sweeper: asyncio.TimerHandle | None = None
@@ -83,6 +86,9 @@ class Host:
         settings = self.settings
         if self.draining and not _continues_earlier_work(call):
             self.refuse_if_draining()
+        if call.modern:
+            self._seals.open(call)
+            call.on_result = self._seals.seal
         if call.method == wire.LISTEN:
             if len(self.listens) >= settings.max_streams:
                 raise busy(f"All {settings.max_streams} streams are in use. Retry, or raise MOORAGE_MAX_STREAMS.")

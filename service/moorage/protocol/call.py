@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextvars import ContextVar
@@ -12,8 +13,6 @@ from moorage.protocol.errors import HostError, failed
 from moorage.protocol.wire import Json, RequestId
 
 if TYPE_CHECKING:
-    from asyncio import TimerHandle
-
     from moorage.protocol.session import Session
 
 LOCAL = "local"  # The caller where no auth is set.
@@ -58,12 +57,25 @@ class Outlet:
         """Nothing more will be sent."""
 
 
+class Collector(Outlet):
+    """The outlet of a call that we make ourselves."""
+
+    def __init__(self) -> None:
+        self.ended = asyncio.Event()
+
+    def send(self, message: bytes) -> bool:
+        return True
+
+    def end(self, call: Call, reply: bytes) -> None:
+        self.ended.set()
+
+
 class Call:
     """Also stands for a client's notification, which has no id and no ending."""
 
     __slots__ = (
         "_ref", "caller", "done", "error", "failure", "front", "id", "meta", "method", "modern", "on_abort", "on_end",
-        "outlet", "params", "request", "result", "server", "session", "started", "timer", "version",
+        "on_result", "outlet", "params", "request", "result", "server", "session", "started", "timer", "version",
     )  # fmt: skip
 
     def __init__(
@@ -95,9 +107,10 @@ class Call:
         self.result: Json | None = None
         self.error: Json | None = None
         self.failure: HostError | None = None
-        self.timer: TimerHandle | None = None
+        self.timer: asyncio.TimerHandle | None = None
         self.on_abort: Callable[[], object] | None = None  # The server's way to stop the work.
         self.on_end: Callable[[Call], None] | None = None  # The core's look at the ending, before it is sent.
+        self.on_result: Callable[[Call, Json], Json] | None = None  # The core's last word on a result.
         self._ref = ""
 
     @property
@@ -117,7 +130,7 @@ class Call:
 
     def finish(self, result: Json) -> None:
         if not self.done:
-            self.result = result
+            self.result = self.on_result(self, result) if self.on_result else result
             self._end()
 
     def reject(self, error: Json) -> None:

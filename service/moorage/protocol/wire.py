@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from pydantic_core import from_json
 
-from moorage.protocol.errors import INVALID_REQUEST, PARSE_ERROR, HostError
+from moorage.protocol.errors import INVALID_REQUEST, PARSE_ERROR, HostError, failed
 
 Json = dict[str, Any]
 RequestId = str | int
@@ -74,6 +74,12 @@ def _why_unreadable(data: bytes, error: ValueError) -> str:
 
 def too_large(limit: int) -> HostError:
     return HostError(413, f"The message is larger than {limit} bytes. Send less, or raise MOORAGE_MAX_BODY_BYTES.")
+
+
+def result_too_large(limit: int) -> HostError:
+    return failed(
+        502, f"The server's answer is larger than {limit} bytes. Ask for less, or raise MOORAGE_MAX_RESULT_BYTES."
+    )
 
 
 def is_id(value: object) -> bool:

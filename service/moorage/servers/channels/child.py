@@ -1,0 +1,217 @@
+"""A stdio server, run as a child in a process group of its own."""
+
+import asyncio
+import functools
+import logging
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from typing import Any, cast
+
+from moorage.config.settings import Settings
+from moorage.config.targets import ServerSpec
+from moorage.protocol import wire
+from moorage.protocol.lines import Lines, Oversized
+from moorage.protocol.wire import Json
+from moorage.servers.channels import reaper
+from moorage.servers.channels.base import CannotStart, Channel, Receiver
+from moorage.servers.channels.chatter import LINE_CHARACTERS
+
+log = logging.getLogger(__name__)
+
+# What a program needs in order to run and to download itself. Anything else of ours could be a secret.
+INHERITED = re.compile(
+    r"HOME|LOGNAME|PATH|SHELL|TERM|USER|LANG|LC_\w+|TZ|TMPDIR|XDG_(CACHE|CONFIG|DATA)_HOME"
+    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|REQUESTS_CA_BUNDLE|(?i:(HTTPS?|NO)_PROXY|NPM_CONFIG_(CACHE|UPDATE_NOTIFIER))"
+    r"|UV_(CACHE_DIR|TOOL_DIR|TOOL_BIN_DIR|PYTHON_INSTALL_DIR|LINK_MODE)"
+)
+GRACE_SECONDS = 2  # After its input is closed, and again after TERM.
+_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})\b')
+
+
+@functools.cache
+def _reaper() -> "subprocess.Popen[bytes]":
+    command = [sys.executable, "-I", "-S", reaper.__file__]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
+    )
+
+
+def _tell_reaper(group: int) -> None:
+    pipe = _reaper().stdin
+    assert pipe
+    try:
+        pipe.write(b"%d\n" % group)
+    except OSError:
+        log.warning("The process that ends children after a crash has gone")
+
+
+def describe_exit(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"was killed by signal {signal.Signals(-status).name}"
+
+
+class Child(Channel, asyncio.SubprocessProtocol):
+    def __init__(self, spec: ServerSpec, settings: Settings) -> None:
+        super().__init__(spec)
+        self._spec = spec
+        self._limit = settings.max_result_bytes
+        self._stdout = Lines(self._limit)
+        self._stderr = Lines(8 * LINE_CHARACTERS)
+        self._process: asyncio.SubprocessTransport | None = None
+        self._stdin: asyncio.WriteTransport | None = None
+        self._early: list[bytes] = []
+        self._open_pipes = {1, 2}
+        self._ending = asyncio.Event()
+        self._exited = asyncio.Event()
+        self._read_out = asyncio.Event()
+        self._closing = False
+
+    async def run(self, receiver: Receiver) -> str:
+        self._receiver = receiver
+        if self._closing:
+            return "was stopped"
+        process = await self._spawn()
+        await self._ending.wait()
+        if self._closing:
+            return "was stopped"
+        # Its exit and the end of its output are noticed separately, in either order.
+        await _within(0.5, self._exited)
+        reaper.kill_group(process.get_pid())
+        status = process.get_returncode()
+        await _within(0.5, self._read_out)
+        ending = "closed its stdin or stdout" if status is None else describe_exit(status)
+        last_words = " | ".join(map(self.chatter.text, self.chatter.last)) or "none"
+        self.chatter.log(logging.ERROR, "It %s. Its last lines on stderr: %s", ending, last_words)
+        return ending
+
+    async def _spawn(self) -> asyncio.SubprocessTransport:
+        spec = self._spec
+        environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)} | spec.env
+        if spec.cwd and not os.path.isdir(spec.cwd):
+            raise CannotStart(f"Its working directory {spec.cwd} does not exist.")
+        name = spec.command[0]
+        program = shutil.which(
+            os.path.join(spec.cwd or "", name) if os.sep in name else name, path=environment.get("PATH")
+        )
+        if program is None:
+            advice = (
+                'Put its arguments in "args".' if " " in name else "Check its name and PATH, or give its full path."
+            )
+            raise CannotStart(f"The command {name!r} was not found, or is not executable. {advice}")
+        _reaper()
+        try:
+            process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, os.path.abspath(program), *spec.command[1:],
+                env=environment, cwd=spec.cwd, start_new_session=True,
+            )  # fmt: skip
+        except (OSError, ValueError) as error:
+            raise CannotStart(f"The command {name!r} could not be run: {error}.") from None
+        self._process = process
+        _tell_reaper(process.get_pid())
+        self._stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+        if self._early and not self._stdin.is_closing():
+            self._stdin.write(b"".join(self._early))
+        self._early.clear()
+        return process
+
+    def send(self, message: Json) -> None:
+        line = wire.encode(message) + b"\n"
+        if self._stdin is None:
+            self._early.append(line)
+        elif not self._stdin.is_closing():
+            self._stdin.write(line)  # uvloop gathers the writes of one loop turn into one system call.
+
+    def backlog(self) -> int:
+        return self._stdin.get_write_buffer_size() if self._stdin else sum(map(len, self._early))
+
+    def close(self) -> None:
+        self._closing = True
+        self._ending.set()
+
+    async def clean_up(self) -> None:
+        if self._process is None or self._stdin is None:
+            return
+        group = self._process.get_pid()
+        try:
+            self._stdin.close()
+            await _within(GRACE_SECONDS, self._exited)
+            deadline = time.monotonic() + GRACE_SECONDS
+            alive = reaper.kill_group(group, signal.SIGTERM)
+            while alive and time.monotonic() < deadline:
+                await asyncio.sleep(0.02)
+                alive = reaper.kill_group(group, 0)
+        finally:
+            reaper.kill_group(group)
+            _tell_reaper(group)
+        await _within(GRACE_SECONDS, self._exited)
+        if self._stdin.get_write_buffer_size():
+            self._stdin.abort()
+        self._process.close()
+        self._process = self._stdin = None
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        flooded = False
+        for line in (self._stdout if fd == 1 else self._stderr).feed(data):
+            if fd == 2:
+                text = line.head if isinstance(line, Oversized) else line
+                if text.strip():
+                    self.chatter.last.append(text)
+                    flooded = not self.chatter.note(text, logging.INFO, "%s")
+            elif isinstance(line, Oversized):
+                self._oversized(line)
+            elif not self._deliver(line):
+                flooded = not self.chatter.note(line, logging.WARNING, "Skipped a stdout line that is not MCP: %s")
+        if flooded:
+            self._pause(fd, len(data) / 4e6)
+
+    def _deliver(self, line: bytes) -> bool:
+        # A server that prints without a line ending leaves its noise in front of the next message.
+        start = 0 if line.startswith((b"{", b"[{")) else line.find(b'{"')
+        try:
+            value = wire.decode(line[start:]) if start >= 0 else None
+        except (ValueError, RecursionError):
+            return False
+        messages: list[Any] = value if type(value) is list else [value]
+        if not all(type(message) is dict and "jsonrpc" in message for message in messages):
+            return False
+        for message in messages:
+            self._receiver.receive(message)
+        return True
+
+    def _oversized(self, line: Oversized) -> None:
+        self.chatter.log(logging.WARNING, "Skipped a stdout line of more than MOORAGE_MAX_RESULT_BYTES")
+        for found in _ID.findall(line.head + b" " + line.tail):
+            self._receiver.fail_request(int(found), wire.result_too_large(self._limit))
+
+    def _pause(self, fd: int, seconds: float) -> None:
+        """Keeps a flood from taking the worker's time."""
+        pipe = cast(asyncio.ReadTransport, self._process.get_pipe_transport(fd)) if self._process else None
+        if pipe and not pipe.is_closing():
+            pipe.pause_reading()
+            asyncio.get_running_loop().call_later(seconds, lambda: None if pipe.is_closing() else pipe.resume_reading())
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 2:
+            self.pipe_data_received(fd, b"\n")  # Its last words may have no line ending.
+        else:
+            self._ending.set()
+        self._open_pipes.discard(fd)
+        if not self._open_pipes:
+            self._read_out.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._ending.set()
+
+
+async def _within(seconds: float, event: asyncio.Event) -> None:
+    try:
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    except TimeoutError:
+        pass

@@ -1,0 +1,270 @@
+"""The instances of one relayed server: who gets which, how many there may be, and what follows a crash."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from moorage.config.settings import Settings
+from moorage.config.targets import ServerSpec
+from moorage.protocol.call import Call
+from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, StartError, busy
+from moorage.protocol.session import Session
+from moorage.protocol.wire import Json
+from moorage.servers.base import Server
+from moorage.servers.channels.base import Channel
+from moorage.servers.channels.child import Child
+from moorage.servers.relay.dialect import Exclusive
+from moorage.servers.relay.instance import Instance
+from moorage.servers.relay.new_server import NewServer
+from moorage.servers.relay.old_server import OldServer
+from moorage.servers.relay.probe import probe
+from moorage.servers.relay.shared import Shared, Wishes
+
+EVERYBODY = ("everybody",)
+WAITS_FOR_RESTART_SECONDS = 2  # A call waits out a back-off this short, and is refused during a longer one.
+HEALTHY_SECONDS = 30
+NO_DISCOVERY = (
+    "This server keeps state for each client, so open a session with `initialize`. To serve it to 2026-07-28 "
+    "clients that negotiate, set its isolation to `caller`."
+)
+
+
+@dataclass
+class Backoff:
+    failures: int = 0
+    until: float = 0
+
+    def fail(self, lifetime: float = 0) -> None:
+        self.failures = 1 if lifetime > HEALTHY_SECONDS else self.failures + 1
+        self.until = time.monotonic() + min(0.25 * 2 ** min(self.failures - 1, 10), 30)
+
+    @property
+    def remaining(self) -> float:
+        return max(0, self.until - time.monotonic())
+
+
+class Pool(Server):
+    """Instances are kept under a key: a session, a caller's name, or EVERYBODY."""
+
+    def __init__(self, spec: ServerSpec, settings: Settings) -> None:
+        super().__init__(spec, settings)
+        self._remote = None
+        if spec.url:
+            from moorage.servers.channels.http import Remote
+
+            self._remote = Remote(spec, settings)
+        self._cap = spec.max_instances or (settings.max_sessions if spec.url else settings.max_instances)
+        self._one_for_all = spec.isolation in ("shared", "stateless")
+        self._modern: bool | None = None  # Unknown until a probe has succeeded, and again after a failed start.
+        self._instances: dict[Hashable, Instance] = {}
+        self._keys: dict[Instance, Hashable] = {}
+        self._living: set[Instance] = set()
+        self._spare: Instance | None = None
+        self._members: dict[Session, Wishes] = {}
+        self._starts = Backoff()
+        self._crashes: dict[Hashable, Backoff] = {}
+        self._last_crash: str | None = None
+        self._needs_probe = asyncio.Event()
+
+    async def run(self) -> None:
+        prober = self.spawn(self._probe_when_needed())
+        try:
+            await self.stopping.wait()
+        finally:
+            self.stopping.set()
+            prober.cancel()
+            for instance in list(self._living):
+                instance.end()
+            if self.tasks:
+                await asyncio.wait(self.tasks)
+            if self._remote:
+                await self._remote.close()
+
+    async def _probe_when_needed(self) -> None:
+        while True:
+            await asyncio.sleep(self._starts.remaining)
+            self._needs_probe.clear()
+            await self._probe(discover=True)
+            await self._needs_probe.wait()
+
+    async def _probe(self, *, discover: bool) -> None:
+        instance = self._launch()
+        try:
+            finding = await probe(instance, discover=discover, always_shake_hands=self._remote is not None)
+        except StartError as error:
+            problem = instance.problem or str(error)
+            died = instance.ended and not instance.fatal and time.monotonic() - instance.born < self.start_timeout
+            instance.end()
+            if discover and died:
+                await self._probe(discover=False)  # Some old servers exit on a request that they do not know.
+            else:
+                self._start_failed(problem, fatal=instance.fatal)
+            return
+        instance.handshake_done()
+        # A server of both eras keeps to the one that it was first spoken to in, and sessions should get theirs.
+        if finding.untouched and not (finding.modern and self.spec.isolation == "session") and not instance.ended:
+            self._spare = instance
+        else:
+            instance.end()
+            if self._one_for_all:
+                await asyncio.wait([instance.life])
+        self._modern = finding.modern
+        self.now_ready()
+        self._replenish()
+
+    def _start_failed(self, problem: str, *, fatal: bool = False) -> None:
+        self._modern = None
+        self._starts.fail()
+        self._needs_probe.set()
+        self.now_failed(problem, fatal=fatal)
+
+    def _channel(self) -> Channel:
+        if self._remote is None:
+            return Child(self.spec, self.settings)
+        from moorage.servers.channels.remote import RemoteChannel
+
+        return RemoteChannel(self._remote, self.spec)
+
+    def _launch(self, delay: float = 0) -> Instance:
+        instance = Instance(self, self._channel(), self._ended, delay)
+        self._living.add(instance)
+        instance.life.add_done_callback(lambda _: self._living.discard(instance))
+        return instance
+
+    def _replenish(self) -> None:
+        if self._modern is None or self.stopping.is_set():
+            return
+        if self._one_for_all:
+            if EVERYBODY not in self._instances:
+                with contextlib.suppress(HostError):
+                    self._create(EVERYBODY)
+        elif self.settings.transport == "http" and not (self._spare or self._remote) and self._has_room():
+            self._spare = self._launch()
+
+    def _has_room(self) -> bool:
+        return len(self._instances) < self._cap and len(self._living) < 2 * self._cap + 1  # Some may be stopping.
+
+    def start(self, call: Call) -> None:
+        session = None if call.modern else call.session
+        if self._one_for_all:
+            key: Hashable = EVERYBODY
+        else:
+            key = session if session and self.spec.isolation == "session" else call.caller
+        instance = self._instances.get(key)
+        if call.id is None:
+            if instance and instance.dialect and instance.channel.backlog() <= self.settings.max_backlog_bytes:
+                instance.dialect.start(call)
+            return
+        if call.method == "server/discover" and self._modern is False and self.spec.isolation == "session":
+            raise HostError(404 if call.modern else 200, NO_DISCOVERY, code=METHOD_NOT_FOUND)
+        instance = instance or self._create(key)
+        instance.check_backlog()
+        assert instance.dialect
+        instance.dialect.start(call)
+
+    def _create(self, key: Hashable) -> Instance:
+        if self._modern is None:
+            raise self.unavailable(math.ceil(self._starts.remaining) or 1)
+        delay = self._crashes[key].remaining if key in self._crashes else 0
+        if delay > WAITS_FOR_RESTART_SECONDS:
+            problem = f'Server "{self.name}" keeps crashing, and restarts in {delay:.0f}s. {self._last_crash}'
+            raise busy(problem, retry_after=math.ceil(delay))
+        if self._spare and not delay:
+            instance, self._spare = self._spare, None
+        else:
+            self._make_room()
+            instance = self._launch(delay)
+        self._instances[key], self._keys[instance] = instance, key
+        if isinstance(key, Session):
+            on_refused = (lambda call: self._translate_instead(instance, call)) if self._modern else None
+            Exclusive(instance, self._established, key, on_refused)
+        else:
+            members = self._members if self._one_for_all else {}
+            (NewServer if self._modern else OldServer)(instance, self._established, members)
+        return instance
+
+    def _translate_instead(self, instance: Instance, call: Call) -> None:
+        """The server speaks only 2026-07-28."""
+        NewServer(instance, self._established, {}).start(call)
+
+    def _make_room(self) -> None:
+        if self._spare and len(self._instances) + 1 >= self._cap:
+            spare, self._spare = self._spare, None
+            spare.end()
+        if len(self._instances) >= self._cap and (idle := self._idle_for(self.settings.reclaim_seconds)):
+            self._retire(min(idle, key=self._last_used), "it was idle and its instance was needed")
+        if not self._has_room():
+            advice = "Close a session, retry later, or raise maxInstances (MOORAGE_MAX_INSTANCES)."
+            raise busy(f'Server "{self.name}" is at its limit of {self._cap} instances. {advice}', retry_after=5)
+
+    def _last_used(self, instance: Instance) -> float:
+        sessions = instance.dialect.sessions() if instance.dialect else []
+        return max([instance.active, *(session.active for session in sessions)])
+
+    def _idle_for(self, seconds: float) -> list[Instance]:
+        since = time.monotonic() - seconds
+        return [
+            instance
+            for instance in self._instances.values()
+            if instance.active < since and instance.dialect and not instance.dialect.in_use()
+            if self._last_used(instance) < since
+        ]
+
+    def _retire(self, instance: Instance, why: str) -> None:
+        for session in instance.dialect.sessions() if instance.dialect else ():
+            session.lose(why)
+        instance.end()
+
+    def _established(self, instance: Instance) -> None:
+        self._starts.failures = 0
+        if self._modern is not None:
+            self.now_ready()
+        # Starting a process takes the loop for a moment, so the client's first calls go before the next spare.
+        asyncio.get_running_loop().call_later(0.05, self._replenish)
+
+    def _ended(self, instance: Instance) -> None:
+        was_spare = instance is self._spare
+        if was_spare:
+            self._spare = None
+        key = self._keys.pop(instance, None)
+        self._instances.pop(key, None)
+        if not self._one_for_all and instance.dialect:
+            # State is never reset silently: the client is told that its session has gone.
+            for session in instance.dialect.sessions():
+                session.lose(f"its instance ended. {instance.problem or ''}".strip())
+        if instance.problem is None or (key is None and not was_spare):
+            return
+        if not instance.established:
+            if self._modern is not None:
+                self._start_failed(instance.problem, fatal=instance.fatal and not self._instances)
+            return
+        self._last_crash = instance.problem
+        if not isinstance(key, Session):
+            self._crashes.setdefault(key, Backoff()).fail(time.monotonic() - instance.born)
+        if self._one_for_all:
+            self.now_failed(instance.problem)
+            self._replenish()
+
+    def release(self, session: Session) -> None:
+        if own := self._instances.get(session):
+            own.end()
+        shared = self._instances.get(EVERYBODY if self._one_for_all else session.caller)
+        if shared and isinstance(shared.dialect, Shared):
+            shared.dialect.release(session)
+        self._members.pop(session, None)
+
+    def awaits_retry(self) -> bool:
+        return any(instance.dialect and instance.dialect.awaits_retry() for instance in self._instances.values())
+
+    def sweep(self, now: float) -> None:
+        if not self._one_for_all:
+            for instance in self._idle_for(self.settings.session_idle_seconds):
+                self._retire(instance, "it was idle for MOORAGE_SESSION_IDLE_SECONDS")
+        self._crashes = {key: backoff for key, backoff in self._crashes.items() if now - backoff.until < 600}
+        self._replenish()
+
+    def status(self) -> Json:
+        return super().status() | {"instances": len(self._instances), "lastCrash": self._last_crash}

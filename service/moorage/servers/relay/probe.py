@@ -1,0 +1,42 @@
+"""Finds out which era a server speaks, which also shows that it starts."""
+
+import asyncio
+from typing import NamedTuple
+
+from moorage.protocol import wire
+from moorage.protocol.errors import HostError, StartError
+from moorage.servers.relay import eras
+from moorage.servers.relay.instance import Instance, Outcome, result_of, why_not
+
+# An old server may ignore what it does not know, and a slow start looks the same. After this we ask in its terms too.
+SILENCE_SECONDS = 3
+
+
+class Finding(NamedTuple):
+    modern: bool
+    untouched: bool  # The instance has not been sent `initialize`.
+
+
+async def probe(instance: Instance, *, discover: bool, always_shake_hands: bool) -> Finding:
+    """Raises StartError."""
+    instance.expect_handshake()
+    discovery = instance.ask("server/discover", {"_meta": eras.our_envelope()}) if discover else None
+    if discovery:
+        await asyncio.wait([discovery], timeout=SILENCE_SECONDS)
+        if discovery.done() and (_is_modern(discovery.result()) or not always_shake_hands):
+            return Finding(_is_modern(discovery.result()), untouched=True)
+    handshake = await instance.ask("initialize", eras.our_handshake(roots=False))
+    if result_of(handshake) is None and discovery:
+        await asyncio.wait([discovery], timeout=SILENCE_SECONDS)
+    if discovery and discovery.done() and not instance.ended and _is_modern(discovery.result()):
+        return Finding(modern=True, untouched=False)
+    if result_of(handshake) is None:
+        raise StartError(why_not(handshake))
+    return Finding(modern=False, untouched=False)
+
+
+def _is_modern(outcome: Outcome) -> bool:
+    if isinstance(outcome, HostError):
+        raise StartError(str(outcome))
+    versions = wire.member(outcome, "result").get("supportedVersions")
+    return isinstance(versions, list) and wire.MODERN_VERSION in versions
