@@ -1,11 +1,13 @@
 """The comparisons. Each yields rows, and checks every answer outside the time that it measures."""
 
 import ast
+import itertools
 import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from posixpath import dirname
 from statistics import median, quantiles
 
 from moorage.builtin.workspace.ripgrep import program
@@ -83,7 +85,7 @@ def searches(moorage, tree, rounds):
 
     def their_answer(output):
         hits = (line.split(":", 2) for line in output.decode().splitlines())
-        return sorted((path, int(number)) for path, number, _ in hits)[:100]
+        return sorted(((path, int(line)) for path, line, _ in hits), key=lambda hit: (dirname(hit[0]), *hit))[:100]
 
     def our_answer(result):
         return [(match["path"], match["line"]) for match in result["structuredContent"]["matches"]]
@@ -121,8 +123,9 @@ def file_analysis(moorage, tree, rounds):
         )
         title = f"Complexity of a {lines}-line file"
         yield Comparison(title, "mcp-server-tree-sitter", *side_by_side(ours, theirs, lines, rounds), goal=2)
-        times = side_by_side(ours, theirs, lines, rounds, before=lambda: path.write_text(source))
-        yield Comparison("The same, just after a save", "mcp-server-tree-sitter", *times, goal=2)
+        edits = (f"{source}edit = {number}\n" for number in itertools.count())
+        times = side_by_side(ours, theirs, lines + 1, rounds, before=lambda: path.write_text(next(edits)))
+        yield Comparison("The same, edited before each call", "mcp-server-tree-sitter", *times, goal=2)
 
 
 def over_stdio(tree, slow_rounds, rounds):

@@ -1,5 +1,7 @@
 """Reads source files for the parser."""
 
+import functools
+
 from moorage.builtin.analysis.languages import GRAMMARS, language_of
 from moorage.builtin.analysis.model import Outline
 from moorage.builtin.analysis.outline import count_lines, outline
@@ -22,7 +24,12 @@ def read_source(root: Root, path: str, encoding: EncodingName = "utf-8") -> str:
 
 def outline_of(root: Root, path: str, encoding: EncodingName = "utf-8") -> Outline:
     """In a language without a grammar, only the lines are counted."""
-    text = read_source(root, path, encoding)
-    if grammar := GRAMMARS.get(language_of(path)):
+    return _outline(read_source(root, path, encoding), language_of(path))
+
+
+# Callers ask about one file several times running. The key is the text itself, so an answer cannot be stale.
+@functools.lru_cache(8)
+def _outline(text: str, language: str) -> Outline:
+    if grammar := GRAMMARS.get(language):
         return outline(text, grammar)
     return Outline(count_lines(text.encode(), []), [], [], [], [], None)

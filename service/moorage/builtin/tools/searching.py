@@ -112,7 +112,7 @@ async def search_code(
                 )
             return _page(sources, maxResults, cursor, notes, includeIgnored)
         asked = Query(query, regex, ignoreCase, contextLines, encoding)
-        page = search(root, paths, asked, place_of(cursor), maxResults, deadline)
+        page = search(root, listing, paths, asked, place_of(cursor), maxResults, deadline)
         return _found(page, len(paths), listing.notes(), includeIgnored)
 
     found = await services.on_tree(find)

@@ -40,13 +40,15 @@ _NO_RULES = _Scope()
 
 
 @dataclass(slots=True)
-class _Folder:
+class Folder:
     """What one folder held. In this module a folder's path ends in a slash, unless it is the root."""
 
     inherited: _Scope
     scope: _Scope = _NO_RULES
     stamps: Stamps = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
+    complete: bool = False
+    """Whether no regular file was left out of `files`."""
     links: list[str] = field(default_factory=list)
     below: list[tuple[str, _Scope]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -60,7 +62,7 @@ class Listing:
     """Symbolic links, which a walk never follows."""
     folder_count: int
     problems: list[str]
-    folders: dict[str, _Folder]
+    folders: dict[str, Folder]
 
     def notes(self) -> list[str]:
         return [f"Left out: {shorten(self.problems[0])} (1 of {len(self.problems)})."] if self.problems else []
@@ -100,8 +102,8 @@ class _Walk:
         root: Root,
         include_ignored: bool,
         deadline: Deadline,
-        known: dict[str, _Folder],
-        current: dict[str, _Folder],
+        known: dict[str, Folder],
+        current: dict[str, Folder],
     ) -> None:
         """`known` is from the last walk, and `current` is the part of it that has not changed."""
         self._root = root
@@ -109,7 +111,7 @@ class _Walk:
         self._deadline = deadline
         self._known = known
         self._current = current
-        self._folders: dict[str, _Folder] = {}
+        self._folders: dict[str, Folder] = {}
 
     def run(self, start: str) -> Listing:
         # The folder asked for is listed even if it is ignored, but the rules from above apply to what is in it.
@@ -131,15 +133,15 @@ class _Walk:
         listing.files.sort()
         return listing
 
-    def _folder(self, folder: str, inherited: _Scope, listed: bool) -> _Folder:
+    def _folder(self, folder: str, inherited: _Scope, listed: bool) -> Folder:
         record = self._current.get(folder)
         if record is None or record.inherited is not inherited:
-            record = _Folder(inherited)
+            record = Folder(inherited)
             self._scan(folder, record, listed)
         self._folders[folder] = record
         return record
 
-    def _scan(self, folder: str, record: _Folder, listed: bool) -> None:
+    def _scan(self, folder: str, record: Folder, listed: bool) -> None:
         # Without its closing slash, a folder that has become a link shows as changed.
         watch(record.stamps, self._root.prefix + folder.removesuffix("/"))
         try:
@@ -161,9 +163,10 @@ class _Walk:
         for name, entry in entries.items() if listed else ():
             self._add(folder + name, entry, record)
         record.files.sort()
+        record.complete = len(record.files) == sum(entry.is_file(follow_symlinks=False) for entry in entries.values())
         record.below.sort(reverse=True)
 
-    def _add(self, path: str, entry: os.DirEntry[str], record: _Folder) -> None:
+    def _add(self, path: str, entry: os.DirEntry[str], record: Folder) -> None:
         if self._root.secrets.of_entry(path):
             return
         if is_folder := entry.is_dir(follow_symlinks=False):
@@ -181,7 +184,7 @@ class _Walk:
         elif entry.is_file():
             record.files.append(path)
 
-    def _repository(self, folder: str, record: _Folder) -> _Scope:
+    def _repository(self, folder: str, record: Folder) -> _Scope:
         git = folder + ".git"
         if not os.path.isdir(self._root.prefix + git):
             # A submodule or a linked work tree names its git folder, which may lie where we must not go.
@@ -202,7 +205,7 @@ class _Walk:
             tracked |= {f"{path}/" for path in folders}
         return _Scope((IgnoreFile.parse(folder, self._read(f"{git}/info/exclude", record)),), frozenset(tracked))
 
-    def _read(self, path: str, record: _Folder) -> bytes:
+    def _read(self, path: str, record: Folder) -> bytes:
         watch(record.stamps, self._root.prefix + path)
         # Git too treats a file of rules that it cannot read as empty.
         with suppress(Refusal), self._root.open(path) as file:

@@ -1,8 +1,10 @@
-"""Runs ripgrep on a list of files.
+"""Runs ripgrep on files from a listing.
 
-ripgrep never walks: it is given the listing's files, so it sees no secret name and follows no link, and there is one
-set of ignore rules. Several single-threaded runs overlap and are read in turn. That keeps every core busy, yet gives
-lines in path order, so a search can stop at a full page. A run that is ahead waits on its pipe, which bounds memory.
+ripgrep never walks the tree, so it follows no link and there is one set of ignore rules. It gets the files by name or,
+which is a third cheaper, a folder when all the files directly in it are wanted.
+
+Several single-threaded runs overlap and are read in turn. That keeps every core busy, yet gives lines in a fixed order,
+so a search can stop at a full page. A run that is ahead waits on its pipe, which bounds memory.
 """
 
 import functools
@@ -25,21 +27,19 @@ MAX_COLUMNS = 300
 
 _RUNS = min(CORES, 8)
 _FEWEST_FILES = 100  # Fewer are searched sooner than another process starts.
-_MOST_FILES = 4000
+_MOST_FILES = 12_000
 _MOST_CHARACTERS = 200_000  # Of one command line: within macOS's 1 MB at four bytes each.
 _FLAGS = (
     *("--no-config", "--no-ignore", "--no-messages", "--no-mmap", "--threads=1", "--crlf"),
+    *("--hidden", "--max-depth=1", "--sort=path"),
     *("--with-filename", "--null", "--line-number", "--column", "--no-heading", "--no-context-separator"),
     *(f"--max-columns={MAX_COLUMNS}", "--max-columns-preview"),
 )
-_RECORD = re.compile(
-    rb'\./([^\0]*?)(?:\0(\d+)(?::(\d+):|-)([^\n]*)|: binary file matches \(found "\\0" byte around offset \d+\)\r?)\n'
-)
-# ripgrep reads a named file to its end even if it is binary, so the usual large ones are not named.
-_MEDIA = tuple(
-    f".{extension}"
-    for extension in re.split(" ", "png jpg jpeg gif webp ico mp3 mp4 mov woff woff2 ttf zip gz xz zst jar so o pyc")
-)
+_BINARY = rb': (?:binary file matches|WARNING: stopped searching binary file[ a-z]*) \(found "\\0" byte[ a-z]*\d+\)\r?'
+_RECORD = re.compile(rb"\./([^\0]*?)(?:\0(\d+)(?::(\d+):|-)([^\n]*)|" + _BINARY + rb")\n")
+
+Target = tuple[str, int]
+"""A file or a folder, and how many files that is."""
 
 
 class BadRegex(Refusal):
@@ -70,13 +70,13 @@ class Ripgrep:
         self._deadline = deadline
         self.missed_files = False
 
-    def lines(self, paths: list[str]) -> Generator[Line, None, None]:
+    def lines(self, targets: list[Target]) -> Generator[Line, None, None]:
         """Close the generator to stop the search."""
-        batches = _batches(paths)
+        batches = _batches(targets)
         runs: deque[subprocess.Popen[bytes]] = deque()
         try:
             while True:
-                runs.extend(map(self._start, islice(batches, _RUNS - len(runs))))
+                runs.extend(map(self._start, islice(batches, _RUNS + 1 - len(runs))))
                 if not runs:
                     return
                 yield from self._read(runs[0])
@@ -123,14 +123,15 @@ class Ripgrep:
             self.missed_files = True
 
 
-def _batches(paths: list[str]) -> Iterator[list[str]]:
-    most = min(max(len(paths) // _RUNS + 1, _FEWEST_FILES), _MOST_FILES)
-    start = 0
-    while start < len(paths):
-        batch = paths[start : start + most]
-        while sum(map(len, batch)) > _MOST_CHARACTERS:
-            batch = batch[: len(batch) * 3 // 4]
-        start += len(batch)
-        # A bare "-" would mean standard input, and so would no file at all.
-        if named := ["./" + path for path in batch if not path.endswith(_MEDIA)]:
-            yield named
+def _batches(targets: list[Target]) -> Iterator[list[str]]:
+    most = min(max(sum(count for _, count in targets) // _RUNS + 1, _FEWEST_FILES), _MOST_FILES)
+    batch: list[str] = []
+    files = characters = 0
+    for path, count in targets:
+        batch.append(f"./{path}")  # A bare "-" would mean standard input.
+        files, characters = files + count, characters + len(path) + 10
+        if files >= most or characters > _MOST_CHARACTERS:
+            yield batch
+            batch, files, characters = [], 0, 0
+    if batch:
+        yield batch

@@ -15,12 +15,17 @@ from typing_extensions import TypedDict
 from moorage.builtin.budget import BUDGET, size_of
 from moorage.builtin.deadline import Deadline
 from moorage.builtin.errors import Refusal, shorten
-from moorage.builtin.workspace.ripgrep import MAX_COLUMNS, BadRegex, Line, Ripgrep
+from moorage.builtin.workspace.listing import Listing
+from moorage.builtin.workspace.ripgrep import MAX_COLUMNS, BadRegex, Line, Ripgrep, Target
 from moorage.builtin.workspace.root import Root
 from moorage.builtin.workspace.text import EncodingName, read_bytes
 
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 _OMITTED = re.compile(r" \[\.\.\. (?:\d+ more match(?:es)?|omitted end of long line)\]$")
+# ripgrep reads a file that it is given by name to the end even if it is binary, so the usual large ones are left out.
+_MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp3", ".mp4", ".mov", ".zip", ".gz", ".xz", ".zst", ".jar", ".so")
+
+_Place = tuple[str, str, int]
 
 
 class Match(TypedDict):
@@ -50,14 +55,17 @@ class Page:
     """By topic, so that many files with one problem give one note."""
 
 
-def search(root: Root, paths: list[str], query: Query, after: tuple[str, int], limit: int, deadline: Deadline) -> Page:
-    """The first matches after a path and line."""
+def search(
+    root: Root, listing: Listing, paths: list[str], query: Query, after: tuple[str, int], limit: int, deadline: Deadline
+) -> Page:
+    """The first matches in `paths` after a path and line. They go by folder, then by name, then by line."""
     if re.search("[\0\n\r]", query.text):
         raise Refusal("The query holds a line break or a NUL. A search matches within one line: use one line of it.")
-    paths = paths[bisect_left(paths, after[0]) :]
+    start = _place(*after)
+    targets = _targets(listing, paths, start)
 
     def run(*patterns: str) -> Page:
-        return _Search(root, query, deadline).run(patterns, paths, after, limit)
+        return _Search(root, paths, query, deadline).run(patterns, targets, start, limit)
 
     as_text = "--regexp=" + _SPECIAL.sub(r"\\\g<0>", query.text)
     as_regex = f"--regexp={query.text}"
@@ -79,14 +87,32 @@ def search(root: Root, paths: list[str], query: Query, after: tuple[str, int], l
     return page
 
 
+def _place(path: str, line: int) -> _Place:
+    return path[: path.rfind("/") + 1], path, line
+
+
+def _targets(listing: Listing, paths: list[str], start: _Place) -> list[Target]:
+    wanted = None if paths is listing.files else set(paths)
+    targets = []
+    for name in sorted(listing.folders):
+        folder = listing.folders[name]
+        files = folder.files if wanted is None else [path for path in folder.files if path in wanted]
+        if name > start[0] and folder.complete and len(files) == len(folder.files) > 0:
+            targets.append((name, len(files)))
+        elif name >= start[0]:
+            targets += [(path, 1) for path in files if (name, path) >= start[:2] and not path.endswith(_MEDIA)]
+    return targets
+
+
 class _Search:
-    def __init__(self, root: Root, query: Query, deadline: Deadline) -> None:
+    def __init__(self, root: Root, paths: list[str], query: Query, deadline: Deadline) -> None:
         self._root = root
+        self._paths = paths
         self._query = query
         self._deadline = deadline
         self._page = Page()
 
-    def run(self, patterns: tuple[str, ...], paths: list[str], after: tuple[str, int], limit: int) -> Page:
+    def run(self, patterns: tuple[str, ...], targets: list[Target], start: _Place, limit: int) -> Page:
         query, page, room = self._query, self._page, BUDGET
         options = [*patterns, f"--context={query.context}"] + ["--ignore-case"] * query.ignore_case
         if query.encoding != "utf-8":
@@ -94,9 +120,9 @@ class _Search:
         elif not query.text.isascii():
             page.notes["query"] = 'Files in GBK or another legacy encoding match only if you pass it: encoding="gbk".'
         ripgrep = Ripgrep(self._root.prefix, options, self._deadline)
-        with closing(ripgrep.lines(paths)) as lines:
+        with closing(ripgrep.lines(targets)) as lines:
             for match in self._matches(lines):
-                if (match["path"], match["line"]) <= after:
+                if _place(match["path"], match["line"]) <= start:
                     continue
                 room -= size_of(match) + 1
                 if len(page.matches) == limit or (room < 0 and page.matches):
@@ -110,6 +136,9 @@ class _Search:
     def _matches(self, lines: Iterator[Line]) -> Iterator[Match]:
         for name, group in groupby(lines, itemgetter(0)):
             path = os.fsdecode(name)
+            index = bisect_left(self._paths, path)
+            if self._paths[index : index + 1] != [path]:
+                continue  # Made since the listing, so nobody has checked its name.
             try:
                 deque(read_bytes(self._root, path, self._deadline), 0)
             except Refusal:
@@ -124,7 +153,7 @@ class _Search:
         before: list[str] = []
         for _, number, column, data in lines:
             if not number:
-                self._page.notes.setdefault("binary", f"Binary files match too, such as {shorten(path)}.")
+                self._page.notes.setdefault("binary", f"Binary files, such as {shorten(path)}, are not searched.")
             elif column:
                 if match:
                     yield match

@@ -35,4 +35,4 @@ def watch(stamps: Stamps, path: str) -> None:
 
 
 def unchanged(stamps: Stamps) -> bool:
-    return all(stamp(path) == taken for path, taken in stamps.items())
+    return list(map(stamp, stamps)) == list(stamps.values())
