@@ -32,10 +32,20 @@ services:
       MOORAGE_DRAIN_SECONDS:
       MOORAGE_HEARTBEAT_SECONDS:
       MOORAGE_KEYS:
+      MOORAGE_LOG_FORMAT:
+      MOORAGE_MAX_BACKLOG_BYTES:
+      MOORAGE_MAX_CALLS:
       MOORAGE_MAX_INSTANCES:
+      MOORAGE_MAX_RESULT_BYTES:
       MOORAGE_MAX_SESSIONS:
+      MOORAGE_MAX_STREAMS:
       MOORAGE_PUBLIC_URL:
+      MOORAGE_RECLAIM_SECONDS:
+      MOORAGE_REPLAY_BYTES:
+      MOORAGE_REPLAY_SECONDS:
       MOORAGE_SESSION_IDLE_SECONDS:
+      MOORAGE_START_TIMEOUT_SECONDS:
+      MOORAGE_WORKERS:
       WORK_DIR_ALLOW:
       WORK_DIR_DENY:
     volumes:
@@ -49,8 +59,8 @@ services:
       - home:/home/moorage
     # Docker's default is noexec, but packed programs unpack themselves here.
     tmpfs: ["/tmp:exec,size=512m"]
-    # The drain and 15 s more: the parts of a duration add up. The default, 10 s, would cut long calls.
-    stop_grace_period: ${MOORAGE_DRAIN_SECONDS:-${MOORAGE_CALL_TIMEOUT_SECONDS:-300}}s15s
+    # The drain and 30 s more: the parts of a duration add up. The default, 10 s, would cut long calls.
+    stop_grace_period: ${MOORAGE_DRAIN_SECONDS:-${MOORAGE_CALL_TIMEOUT_SECONDS:-300}}s30s
 
   nginx:
     <<: *hardened

@@ -20,6 +20,6 @@ EXPOSE 8080
 # Lets the requests in flight finish. TERM would cut them.
 STOPSIGNAL SIGQUIT
 # Through the proxy, so that healthy means that a client reaches the service.
-HEALTHCHECK --interval=3s --timeout=5s --start-period=15s \
+HEALTHCHECK --interval=2s --timeout=5s --start-period=15s \
     CMD ["curl", "--fail", "--silent", "--show-error", "--noproxy", "*", "http://127.0.0.1:8080/health"]
 ENTRYPOINT ["/etc/nginx/entrypoint.sh"]

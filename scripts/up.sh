@@ -3,7 +3,6 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-key_name=owner
 key_file=.moorage/stack-key
 
 fail() {
@@ -15,11 +14,9 @@ compose() {
     sh scripts/compose.sh "$@"
 }
 
-# Runs a command in a throwaway container that has the service's image, user and mounts.
+# Runs a shell script in a throwaway container that has the service's image, user and mounts.
 as_service() {
-    program=$1
-    shift
-    compose --progress quiet run --rm --no-deps -T --entrypoint "$program" service "$@" </dev/null
+    compose --progress quiet run --rm --no-deps -T --entrypoint sh service -c "$1"
 }
 
 setting() {
@@ -42,6 +39,12 @@ choose_workspace() {
     export WORK_DIR
 }
 
+# The service reads ${NAME} and ${env:NAME} from NAME, and VS Code's ${input:api-key} from API_KEY.
+variables_in() {
+    grep -oE '\$\{(env:)?[A-Za-z_][A-Za-z0-9_]*(\}|:-)' "$1" | sed -E 's/^..(env:)?//; s/[}:-]+$//'
+    grep -oE '\$\{input:[A-Za-z_][A-Za-z0-9_./-]*' "$1" | cut -d: -f2 | LC_ALL=C tr 'a-z./-' 'A-Z___'
+}
+
 choose_config() {
     unset CONFIG_FOLDER
     config=$(path_setting CONFIG)
@@ -49,18 +52,23 @@ choose_config() {
     [ -n "$config" ] || return 0
     [ -f "$config" ] || fail "CONFIG is \"$config\", which is not a file. Set it to your mcpServers file."
     config=$(readlink -f -- "$config")
-    CONFIG_FOLDER=$(dirname "$config") CONFIG_NAME=$(basename "$config")
+    CONFIG_FOLDER=$(dirname "$config")
+    # Paths in an editor's file are relative to the project around it.
+    case $CONFIG_FOLDER in
+    */.vscode | */.cursor) CONFIG_FOLDER=$(dirname "$CONFIG_FOLDER") ;;
+    esac
+    CONFIG_NAME=${config#"$CONFIG_FOLDER"/}
     export CONFIG_FOLDER CONFIG_NAME
     # Left out are those that describe the container, where this machine's values would be wrong.
-    grep -oE '\$\{(env:)?[A-Za-z_][A-Za-z0-9_]*' "$config" | sed 's/.*[{:]//' | sort -u |
+    variables_in "$config" | sort -u |
         sed -E '/^(HOME|PATH|PWD|TMPDIR|PORT|WORK_DIR|MOORAGE_(CONFIG|ENV_FILE|HOST|STATE_DIR))$/d' \
             >.moorage/config-variables
 }
 
 check_access() {
-    unreadable=$(as_service sh -c '
+    unreadable=$(as_service '
         [ -r /workspace ] && [ -x /workspace ] || { echo workspace; exit; }
-        [ -z "${MOORAGE_CONFIG:-}" ] || [ -r "$MOORAGE_CONFIG" ] || echo config')
+        [ -z "${MOORAGE_CONFIG:-}" ] || [ -r "$MOORAGE_CONFIG" ] || echo config' </dev/null)
     case $unreadable in
     workspace) fail "The service runs as user 10001, who cannot read $WORK_DIR." \
         "Allow it (chmod o+rx), or set WORK_DIR to another folder." ;;
@@ -69,32 +77,24 @@ check_access() {
     esac
 }
 
-# The key is in a file here and its hash in a volume. Either can be deleted alone, and then both are made anew.
+# The key is in a file here and its hash in a volume. If either was deleted or replaced, both are made anew.
 ensure_key() {
-    keys=$(as_service moorage keys list)
-    if printf '%s\n' "$keys" | grep -qE "^$key_name([[:space:]]|$)"; then
-        [ ! -s "$key_file" ] || return 0
-        as_service moorage keys revoke "$key_name"
-    fi
-    key=$(as_service moorage keys add "$key_name")
+    key=$(cat "$key_file" 2>/dev/null | as_service '
+        read -r key
+        hashes=$(moorage keys list --hashes) || exit
+        case $hashes in
+        *":$(printf %s "$key" | sha256sum | cut -c -64)"*) echo "$key" ;;
+        *) moorage keys revoke owner 2>/dev/null; moorage keys add owner ;;
+        esac')
     (umask 077 && printf '%s\n' "$key" >"$key_file")
-}
-
-start() {
-    # nginx may still count as healthy from before the service was replaced, so ask through it.
-    compose up --detach --wait --no-build --remove-orphans &&
-        compose exec -T nginx curl --fail --silent --noproxy '*' --output /dev/null \
-            --retry 10 --retry-delay 1 http://127.0.0.1:8080/health </dev/null
 }
 
 print_connection() {
     url=$(setting MOORAGE_PUBLIC_URL)
     [ -n "$url" ] || url=http://$(compose port nginx 8080)
-    url=${url%/}
-    header=
-    [ "$auth" = off ] || header=" --header \"Authorization: Bearer $(cat "$key_file")\""
-    printf '\nMoorage is up at %s\n\n' "$url"
-    printf '  claude mcp add --transport http moorage %s/mcp%s\n' "$url" "$header"
+    # On stdin, because any user of the machine can read a command's arguments.
+    { [ "$auth" = off ] || cat "$key_file"; } |
+        compose exec -T service /opt/moorage/bin/python -I -c "$(cat scripts/connection.py)" "$url"
 }
 
 # Compose reads .env for us, so that it means the same here as in compose.yaml.
@@ -104,13 +104,17 @@ choose_workspace
 choose_config
 SERVICE_IMAGE=$(setting SERVICE_IMAGE)
 export SERVICE_IMAGE
-auth=$(setting MOORAGE_AUTH)
+auth=$(setting MOORAGE_AUTH | tr '[:upper:]' '[:lower:]')
 
 compose build
 check_access
 [ "$auth" = off ] || ensure_key
-if ! start; then
-    compose logs --tail 15 >&2
-    fail "The stack did not start: the reason is above. Fix it and run \`make up\` again, or run \`make down\`."
+if ! compose up --detach --wait --no-build --remove-orphans; then
+    if [ "$(compose ps --format '{{.Health}}' service)" = healthy ]; then
+        compose logs --tail 10 nginx >&2
+        fail "nginx did not start, for the reason above. If the port is taken, choose another: make up PORT=3001"
+    fi
+    compose logs --tail 10 service >&2
+    fail "The service did not start, for the reason above. Fix it and try again, or end its retries: make down"
 fi
-print_connection
+print_connection || fail "The stack is running, but serves nothing. See \`make logs\`, or stop it with \`make down\`."

@@ -50,9 +50,9 @@ ENV PATH=/opt/moorage/bin:$PATH \
 USER 10001:10001
 WORKDIR /home/moorage
 EXPOSE 3000
-# The start period allows for a first `npx` download.
-HEALTHCHECK --interval=3s --timeout=5s --start-period=180s \
-    CMD curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:$PORT/ready"
+# Not /ready: when no server can start, nginx must still come up, to pass on the answer that says why.
+HEALTHCHECK --interval=2s --timeout=5s --start-period=60s \
+    CMD curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:$PORT/health"
 # tini reaps the processes that hosted servers leave behind.
 ENTRYPOINT ["tini", "--", "moorage"]
 CMD ["serve"]
