@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from moorage.builtin.analysis.repairs import indent_continuations
+from moorage.builtin.analysis.repairs import drop_export_macros, indent_continuations
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,11 @@ class Grammar:
     entry: str = "language"
     overloads: bool = False
     """Whether functions may share a name, and a method can call another without naming its object."""
-    repair: Callable[[bytes], bytes] | None = None
-    """Applied to a file whose parse had errors, before a second try."""
+    repair: Callable[[bytes, bool], bytes] | None = None
+    """Gets a file and whether its parse had errors. If it changes the file, that is parsed instead."""
 
 
+_CPP = Grammar("tree_sitter_cpp", ("c", "cpp"), "c", overloads=True, repair=drop_export_macros)
 GRAMMARS = {
     "Python": Grammar("tree_sitter_python", ("python",), "python", repair=indent_continuations),
     "JavaScript": Grammar("tree_sitter_javascript", ("ecmascript", "javascript"), "node"),
@@ -29,9 +30,9 @@ GRAMMARS = {
     "Rust": Grammar("tree_sitter_rust", ("rust",), "rust"),
     "Java": Grammar("tree_sitter_java", ("java",), "java", overloads=True),
     "C": Grammar("tree_sitter_c", ("c",), "c"),
-    "C++": Grammar("tree_sitter_cpp", ("c", "cpp"), "c", overloads=True),
+    "C++": _CPP,
     # A .h file may be either, and C++'s grammar reads nearly all of C.
-    "C/C++ header": Grammar("tree_sitter_cpp", ("c", "cpp"), "c", overloads=True),
+    "C/C++ header": _CPP,
     "C#": Grammar("tree_sitter_c_sharp", ("csharp",), "csharp", overloads=True),
 }
 

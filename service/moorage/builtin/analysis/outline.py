@@ -60,9 +60,8 @@ def outline(text: str, grammar: Grammar) -> Outline:
     # Some grammars need a line end after the last line.
     source = text.encode() + b"\n" * (text[-1:] not in ("", "\n"))
     root = parser.parse(source).root_node
-    if root.has_error and grammar.repair:
-        source = grammar.repair(source)
-        root = parser.parse(source).root_node
+    if grammar.repair and (repaired := grammar.repair(source, root.has_error)) != source:
+        source, root = repaired, parser.parse(repaired).root_node
     marks: dict[Node, int] = {}
     details: dict[Node, list[tuple[str, _Match]]] = {}
     comments = []

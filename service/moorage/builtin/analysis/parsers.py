@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 from moorage.builtin import deadline
@@ -24,12 +25,17 @@ class ParserFailed(Refusal):
     """The process crashed, or ran out of time."""
 
 
+def _import_path() -> list[str]:
+    """Ours, without the working directory: that may be a workspace, with a `pickle.py` of its own."""
+    home = str(Path(__file__).resolve().parents[3])
+    return [*(entry for entry in sys.path if os.path.realpath(entry) != os.getcwd()), home]
+
+
 class _Process:
     def __init__(self, niceness: int) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
-        # Isolated, and with our import path: the working directory may be a workspace, with a `pickle.py` of its own.
-        command = [sys.executable, "-I", "-c", _START, *filter(None, sys.path)]
+        command = [sys.executable, "-I", "-c", _START, *_import_path()]
         # In a group of its own, so that Ctrl-C at a terminal leaves it to finish the calls that the server drains.
         with theirs:
             self.popen = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, process_group=0)

@@ -18,6 +18,7 @@ from moorage.builtin.budget import BUDGET, fit
 from moorage.builtin.errors import Refusal, shorten
 from moorage.builtin.workspace.root import Root
 from moorage.builtin.workspace.stamps import Stamps
+from moorage.builtin.workspace.text import EncodingName
 
 T = TypeVar("T")
 
@@ -32,12 +33,12 @@ class Digest(Struct, array_like=True):
     parse_errors: bool
 
 
-def digest_files(root: Root, paths: list[str]) -> list[bytes | str]:
+def digest_files(root: Root, paths: list[str], encoding: EncodingName) -> list[bytes | str]:
     """For each file its digest, packed so that the server can keep it cheaply; or why it was skipped."""
     digests: list[bytes | str] = []
     for path in paths:
         try:
-            found = outline_of(root, path)
+            found = outline_of(root, path, encoding)
         except Refusal as refusal:
             digests.append(str(refusal))
             continue

@@ -13,6 +13,7 @@ from moorage.builtin.errors import shorten
 from moorage.builtin.workspace.listing import MAX_FILES, Listings
 from moorage.builtin.workspace.root import Root
 from moorage.builtin.workspace.stamps import Stamp, Stamps, settled, stamp, unchanged
+from moorage.builtin.workspace.text import EncodingName
 
 _BATCH_FILES = 100
 _BATCH_BYTES = 500_000
@@ -23,6 +24,7 @@ Progress = Callable[[int, int], Awaitable[None]]
 @dataclass
 class _Plan:
     folder: str
+    encoding: EncodingName
     workspace: list[str]
     notes: list[str]
     results: dict[str, bytes | str] = field(default_factory=dict)
@@ -58,20 +60,20 @@ class Surveys:
         self._listings = listings
         self._parsers = parsers
         self._in_thread = in_thread
-        self._digests: dict[str, tuple[Stamp, bytes]] = {}
+        self._digests: dict[tuple[str, EncodingName], tuple[Stamp, bytes]] = {}
         self._last: _Finished | None = None
         # One survey has every core anyway, and the next one gains from what it parsed.
         self._turn = asyncio.Lock()
 
-    async def run(self, directory: str, rows: int, progress: Progress) -> ProjectReport:
+    async def run(self, directory: str, encoding: EncodingName, rows: int, progress: Progress) -> ProjectReport:
         async with self._turn:
             try:
-                return await self._run(directory, rows, progress)
+                return await self._run(directory, encoding, rows, progress)
             finally:
                 self._parsers.stop()
 
-    async def _run(self, directory: str, rows: int, progress: Progress) -> ProjectReport:
-        plan: _Plan = await self._in_thread(lambda deadline: self._plan(directory, deadline))
+    async def _run(self, directory: str, encoding: EncodingName, rows: int, progress: Progress) -> ProjectReport:
+        plan: _Plan = await self._in_thread(lambda deadline: self._plan(directory, encoding, deadline))
         total = len(plan.results)
         done = total - len(plan.changed)
         await progress(done, total)
@@ -98,10 +100,12 @@ class Surveys:
             self._last = _Finished(plan, rows, consulted, report)
         return {**report, "notes": report["notes"] + plan.notes}
 
-    def _plan(self, directory: str, deadline: Deadline) -> _Plan:
+    def _plan(self, directory: str, encoding: EncodingName, deadline: Deadline) -> _Plan:
         folder = self._root.folder(directory)
         listing = self._listings.of(folder, False, deadline)
-        plan = _Plan(folder, self._listings.around(folder, deadline) if folder else listing.files, listing.notes())
+        plan = _Plan(
+            folder, encoding, self._listings.around(folder, deadline) if folder else listing.files, listing.notes()
+        )
         if len(self._digests) > MAX_FILES:
             self._digests = {}  # Many are of files that are gone.
         unsupported = []
@@ -109,7 +113,7 @@ class Surveys:
             if language_of(path) in GRAMMARS:
                 deadline.check()
                 now = stamp(self._root.prefix + path)
-                then, digest = self._digests.get(path, (None, b""))
+                then, digest = self._digests.get((path, encoding), (None, b""))
                 plan.results[path] = digest if now == then else ""
                 if now != then:
                     plan.changed[path] = now, settled(now)
@@ -123,7 +127,7 @@ class Surveys:
 
     async def _digest(self, batch: list[str], plan: _Plan) -> None:
         try:
-            results = await self._parsers.run("digest_files", self._root, batch)
+            results = await self._parsers.run("digest_files", self._root, batch, plan.encoding)
         except ParserFailed as failure:
             if len(batch) == 1:
                 plan.results[batch[0]] = f"{batch[0]}: {failure}"
@@ -136,7 +140,7 @@ class Surveys:
             plan.results[path] = result
             taken, reliable = plan.changed[path]
             if reliable and isinstance(result, bytes):
-                self._digests[path] = taken, result
+                self._digests[path, plan.encoding] = taken, result
 
 
 def _batches(plan: _Plan) -> Iterator[list[str]]:

@@ -42,6 +42,7 @@ async def analyze_project(
     call: Call,
     directory: Directory = ".",
     maxResults: Annotated[int, Field(ge=1, le=MAX_ROWS, description="The most rows in each list.")] = 15,
+    encoding: Encoding = "utf-8",
 ) -> Annotated[CallToolResult, ProjectReport]:
     """Parse every source file in a tree, and report its most complex functions, the modules that are imported most
     (hubs), import cycles, and external packages. The first run on a large tree takes a while and reports progress;
@@ -54,7 +55,7 @@ async def analyze_project(
             due = time.monotonic() + _PROGRESS_SECONDS
             await call.report_progress(done, total, f"Parsed {done} of {total} files")
 
-    report = await services_of(call).surveys.run(directory, maxResults, progress)
+    report = await services_of(call).surveys.run(directory, encoding, maxResults, progress)
     counts = "{files} source files, {lines} lines, {functions} functions".format_map(report)
     return reply([f"{one_line(report['directory'])}: {counts}", *_sections(report, _PROJECT_SECTIONS)], report)
 

@@ -6,12 +6,11 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import Tool
-from mcp_types import ToolAnnotations
-from pydantic import Field
+from mcp_types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field, create_model, model_validator
 
-from moorage.builtin.errors import Refusal
+from moorage.builtin.errors import Refusal, shorten
 from moorage.builtin.services import Services
 from moorage.builtin.workspace.text import EncodingName
 
@@ -34,20 +33,32 @@ def declare(function: Callable[..., Awaitable[Any]], title: str) -> Tool:
         try:
             return await function(**arguments)
         except Refusal as refusal:
-            raise ToolError(str(refusal)) from None
+            # Returned, not raised: the SDK logs a raised error's text, which quotes the caller's arguments.
+            return CallToolResult(content=[TextContent(type="text", text=str(refusal))], is_error=True)
 
     hints = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
     description = " ".join(inspect.cleandoc(function.__doc__ or "").split())
     tool = Tool.from_function(run, title=title, description=description, annotations=hints)
-    arguments = tool.fn_metadata.arg_model
-    if any(not field.is_required() for field in arguments.model_fields.values()):
-        # The SDK drops unknown arguments, so a misspelt option would silently get its default.
-        arguments.model_config["extra"] = "forbid"
-        arguments.model_rebuild(force=True)
-        tool.parameters["additionalProperties"] = False
+    if tool.parameters["properties"].keys() - tool.parameters.get("required", ()):
+        _refuse_unknown_arguments(tool)
     if schema := tool.fn_metadata.output_schema:
         tool.fn_metadata.output_schema = _inline(schema, schema.pop("$defs", {}))
     return tool
+
+
+def _refuse_unknown_arguments(tool: Tool) -> None:
+    """The SDK drops them, so a misspelt option would silently get its default."""
+    known = tool.parameters["properties"]
+
+    def check(arguments: dict[str, Any]) -> dict[str, Any]:
+        if unknown := arguments.keys() - known:
+            raise ValueError(f"there is no argument {shorten(min(unknown))!r}. Use {', '.join(known)}.")
+        return arguments
+
+    model = tool.fn_metadata.arg_model
+    validators: dict[str, Any] = {"check": model_validator(mode="before")(check)}
+    tool.fn_metadata.arg_model = create_model(model.__name__, __base__=model, __validators__=validators)
+    tool.parameters["additionalProperties"] = False
 
 
 def _inline(schema: Any, definitions: dict[str, Any]) -> Any:

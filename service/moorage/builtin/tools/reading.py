@@ -14,7 +14,7 @@ from moorage.builtin.errors import Refusal
 from moorage.builtin.services import Services
 from moorage.builtin.tools.declare import Call, Encoding, IncludeIgnored, Path, services_of
 from moorage.builtin.tools.replies import one_line, reply
-from moorage.builtin.workspace.census import Share, Sized, count_lines, take_census
+from moorage.builtin.workspace.census import MAX_COUNTED_BYTES, Share, Sized, count_lines, take_census
 from moorage.builtin.workspace.root import Root, kind_of
 from moorage.builtin.workspace.text import EncodingName, read_chunks, read_lines
 
@@ -128,7 +128,9 @@ def _measure(services: Services, given: str, recursive: bool, include_ignored: b
         changed=_moment(status.st_ctime),
         notes=[],
     )
-    if stats["kind"] == "file":
+    if stats["kind"] == "file" and status.st_size > MAX_COUNTED_BYTES:
+        stats["notes"].append("The file is too large for its lines to be counted here. read_summary counts them.")
+    elif stats["kind"] == "file":
         with services.root.open(path) as file:
             lines = count_lines(file, deadline)
         stats["binary"] = lines is None

@@ -14,6 +14,8 @@ from moorage.builtin.workspace.stamps import stamp
 from moorage.builtin.workspace.text import CHUNK
 
 LARGEST = 10
+MAX_COUNTED_BYTES = 256 << 20
+"""Counting the lines of a larger file would take most of a call's time."""
 
 
 class Share(TypedDict):
@@ -50,12 +52,13 @@ def take_census(
     shares: dict[str, Share] = {}
     sizes = []
     for path in paths:
-        language, lines = "Unreadable", None
-        with suppress(Refusal), root.open(path) as file:
-            lines = count_lines(file, deadline)
-            language = "Binary or UTF-16" if lines is None else language_of(path)
-        deadline.check()
         size = stamp(root.prefix + path)[2]
+        language, lines = "Unreadable or too large to count", None
+        if size <= MAX_COUNTED_BYTES:
+            with suppress(Refusal), root.open(path) as file:
+                lines = count_lines(file, deadline)
+                language = "Binary or UTF-16" if lines is None else language_of(path)
+        deadline.check()
         share = shares.setdefault(language, Share(language=language, files=0, bytes=0, lines=0))
         share["files"] += 1
         share["bytes"] += size

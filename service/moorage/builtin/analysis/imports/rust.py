@@ -40,7 +40,11 @@ def resolve(project: Project, path: str, imported: Import) -> Target:
         return local(path)
     else:
         return third_party(first)
-    for name in rest:
+    return _descend(project, here, rest, top, top_file)
+
+
+def _descend(project: Project, here: str, names: list[str], top: str, top_file: str) -> Target:
+    for name in names:
         here = dirname(here) if name == "super" else here if name == "self" else join(here, name)
     for module in (here, *ancestors(here)):
         if module == top:

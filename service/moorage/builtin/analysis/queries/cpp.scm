@@ -1,8 +1,6 @@
 ; Added to c.scm.
 (function_definition declarator: (_) @name (try_statement)) @function
 (function_definition declarator: [(reference_declarator) (operator_cast) (qualified_identifier)] @name body: (_)) @function
-; The grammar reads `class EXPORT Name { ... }` as a function.
-(function_definition type: [(class_specifier) (struct_specifier)] declarator: (identifier) @name) @class
 (class_specifier name: (_) @name body: (_)) @class
 (namespace_definition name: (_) @name) @namespace
 (lambda_expression body: (_) @nest)
