@@ -97,8 +97,11 @@ print_connection() {
         compose exec -T service /opt/moorage/bin/python -I -c "$(cat scripts/connection.py)" "$url"
 }
 
+compose version >/dev/null
 # Compose reads .env for us, so that it means the same here as in compose.yaml.
-environment=$(compose config --environment)
+environment=$(compose config --environment) ||
+    fail "Compose, which must be 2.27.2 or later, could not read the settings. Check .env, and that PORT," \
+        "MOORAGE_CALL_TIMEOUT_SECONDS and MOORAGE_DRAIN_SECONDS are plain numbers."
 (umask 077 && mkdir -p .moorage)
 choose_workspace
 choose_config

@@ -92,6 +92,7 @@ def test_a_workspace_that_the_service_cannot_read_is_named(fresh):
 
 def test_a_bad_setting_is_named(fresh):
     assert "MOORAGE_MAX_SESSIONS" in refusal(fresh, "MOORAGE_MAX_SESSIONS=many", "MOORAGE_AUTH=off")
+    assert "MOORAGE_DRAIN_SECONDS" in refusal(fresh, "MOORAGE_DRAIN_SECONDS=long")
 
 
 def test_nginx_refuses_a_setting_that_is_not_a_number(docker):
