@@ -39,7 +39,8 @@ SIGNATURES = {
 async def test_every_tool_is_described_flat_read_only_and_documented(workspace):
     tools = (await workspace.client.list_tools()).tools
     assert [tool.name for tool in tools] == list(SIGNATURES)
-    documentation = (ROOT / "docs/builtin.md").read_text()
+    code_spans = re.findall(r"`[^`\n]+`", (ROOT / "docs/builtin.md").read_text())
+    documented = set(re.findall(r"\w+", " ".join(code_spans)))
     for tool in tools:
         required, defaults = SIGNATURES[tool.name]
         properties = tool.input_schema["properties"]
@@ -49,7 +50,7 @@ async def test_every_tool_is_described_flat_read_only_and_documented(workspace):
         assert tool.annotations.read_only_hint
         assert tool.output_schema["properties"]
         assert not re.search(r"\$ref|\$defs", json.dumps([tool.input_schema, tool.output_schema]))
-        assert all(f"`{name}" in documentation for name in (tool.name, *set(properties) - set(required)))
+        assert {tool.name, *properties} <= documented
 
 
 async def test_the_server_describes_itself_in_a_tool_and_a_resource(workspace, monkeypatch):
