@@ -4,6 +4,7 @@
 //
 // TARGET is the endpoint's URL or, for the stdio fronts, a command as a JSON array.
 // CALLS_JSON is [{"name": ..., "arguments": {...}}, ...]. MCP_KEY, if set, is sent as a bearer token.
+// MCP_CAPABILITIES, if set, is the JSON of the capabilities that the client declares.
 // Prints {"protocolVersion": ..., "tools": [...], "results": [...]}, with one result for each call.
 // A call that ends in a JSON-RPC error gives {"error": {"code": ..., "message": ...}}.
 
@@ -46,7 +47,8 @@ function asAnswer(error) {
 
 const [open, mode] = FRONTS[front];
 const transport = open(target);
-const client = new Client({ name: "moorage-tests", version: "1" }, mode && { versionNegotiation: { mode } });
+const capabilities = JSON.parse(process.env.MCP_CAPABILITIES ?? "{}");
+const client = new Client({ name: "moorage-tests", version: "1" }, { capabilities, versionNegotiation: mode && { mode } });
 await client.connect(transport);
 try {
   const { tools } = await client.listTools();
