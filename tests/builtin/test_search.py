@@ -94,7 +94,8 @@ async def test_without_a_query_the_source_files_are_listed(workspace):
 
 
 @pytest.mark.parametrize("pattern", [None, "*.py"])
-async def test_pages_hold_every_match_once(workspace, pattern):
+async def test_pages_hold_every_match_once(workspace, pattern, monkeypatch):
+    monkeypatch.setattr(ripgrep, "_MOST_FILES", 20)
     chance = random.Random(1)
     folders = ["", "a/", "a/b/", "a-b/", "a.b/", "é/", "Z/", "ignoring/"]
     files = {

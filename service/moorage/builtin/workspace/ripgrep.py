@@ -26,7 +26,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 MAX_COLUMNS = 300
 
 _RUNS = min(CORES, 8)
-_FEWEST_FILES = 100  # Fewer are searched sooner than another process starts.
+_FEWEST_FILES = 600  # Fewer are searched sooner than another process can start and compile the query.
 _MOST_FILES = 12_000
 _MOST_CHARACTERS = 200_000  # Of one command line: within macOS's 1 MB at four bytes each.
 _FLAGS = (
