@@ -1,0 +1,97 @@
+"""One client of an HTTP endpoint: single calls from Python, and many at once from wrk."""
+
+import contextlib
+import http.client
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.benchmarks.workloads import INITIALIZE, INITIALIZED, SESSIONS, STATELESS, WrongAnswer, fill
+from tests.support.host import key_of
+
+CALLER = "bench"
+KEY = key_of(CALLER)["x-api-key"]
+PATIENCE_SECONDS = 30
+
+
+@dataclass
+class Burst:
+    seconds: float
+    p50_ms: float
+    p99_ms: float
+
+
+class Caller:
+    """In the sessions era, all of a caller's connections share one session, and so one child."""
+
+    def __init__(self, port, era):
+        self.port = port
+        self.era = era
+        self._last_id = 0
+        self._headers = {
+            "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
+            "Authorization": f"Bearer {KEY}",
+        }
+        if era == SESSIONS:
+            opened, _ = self._send("POST", INITIALIZE, self._headers)
+            self._headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
+        self._headers["MCP-Protocol-Version"] = era
+        if era == SESSIONS:
+            self._send("POST", INITIALIZED, self._headers)
+
+    def call(self, workload):
+        self._last_id += 1
+        _, answer = self._send("POST", fill(workload.request(self.era), self._last_id), self._headers_for(workload))
+        workload.check(self._last_id, answer)
+
+    def end_session(self):
+        self._send("DELETE", None, self._headers)
+
+    def burst(self, workload, calls, connections):
+        """Makes exactly `calls` calls. Raises unless all are answered rightly."""
+        with tempfile.TemporaryDirectory() as scratch:
+            request, expected = Path(scratch, "request"), Path(scratch, "expected")
+            request.write_text(workload.request(self.era))
+            expected.write_text(workload.expected)
+            command = ["wrk", "-t1", f"-c{connections}", f"-d{PATIENCE_SECONDS}", f"--timeout={PATIENCE_SECONDS}"]
+            command += [f"--header={name}: {value}" for name, value in self._headers_for(workload).items()]
+            command += ["--script", Path(__file__).with_name("load.lua"), f"http://127.0.0.1:{self.port}/mcp", "--"]
+            command += [request, expected, workload.marker, workload.markers, self._last_id, calls]
+            self._last_id += calls
+            microseconds, p50, p99 = run_wrk([str(part) for part in command])
+        return Burst(microseconds / 1e6, p50 / 1e3, p99 / 1e3)
+
+    def _headers_for(self, workload):
+        routing = {"Mcp-Method": workload.method, "Mcp-Name": workload.params.get("name")}
+        return self._headers | {name: value for name, value in routing.items() if value and self.era == STATELESS}
+
+    def _send(self, method, body, headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        with contextlib.closing(connection):
+            connection.request(method, "/mcp", body, headers)
+            response = connection.getresponse()
+            answer = response.read().decode()
+        if response.status >= 300:
+            raise WrongAnswer(f"HTTP {response.status}: {answer[:300]}")
+        return response, answer
+
+
+def run_wrk(command):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+        verdicts = (line.strip() for line in wrk.stdout if line.startswith(("VERIFIED", "WRONG")))
+        verdict = next(verdicts, f"WRONG some calls had no answer after {PATIENCE_SECONDS} s")
+        # wrk sleeps out its whole duration unless interrupted, and misses a signal that comes before it sleeps.
+        while wrk.poll() is None:
+            wrk.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                wrk.wait(0.5)
+        report = wrk.stdout.read()
+    if verdict != "VERIFIED":
+        raise WrongAnswer(verdict.removeprefix("WRONG "))
+    if errors := re.search(r"Socket errors.*", report):
+        raise WrongAnswer(errors[0])
+    return [int(figure) for figure in re.search(r"RESULT (\d+) (\d+) (\d+)", report).groups()]

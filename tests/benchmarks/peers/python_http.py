@@ -1,0 +1,40 @@
+"""A Python peer under uvicorn, with no access log: `python -m tests.benchmarks.peers.python_http KIND PORT [wide]`."""
+
+import sys
+
+import uvicorn
+
+from tests.benchmarks.peers import tools
+
+
+def sdk(wide):
+    return tools.build(wide).streamable_http_app()
+
+
+def sdk_json(wide):
+    return tools.build(wide).streamable_http_app(json_response=True)
+
+
+def sdk_traced(wide):
+    from opentelemetry import trace
+    from opentelemetry.instrumentation.starlette import StarletteInstrumentor
+    from opentelemetry.sdk.trace import TracerProvider
+
+    # Every span is built and none is exported, so this is the least that tracing can cost.
+    trace.set_tracer_provider(TracerProvider())
+    app = sdk_json(wide)
+    StarletteInstrumentor.instrument_app(app)
+    return app
+
+
+def fastmcp(wide):
+    from fastmcp import FastMCP
+
+    return FastMCP("bench", tools=[tools.add]).http_app(json_response=True)
+
+
+if __name__ == "__main__":
+    kind, port, *flags = sys.argv[1:]
+    build = {"sdk": sdk, "sdk-json": sdk_json, "sdk-traced": sdk_traced, "fastmcp": fastmcp}[kind]
+    app = build("wide" in flags)
+    uvicorn.run(app, host="127.0.0.1", port=int(port), loop="uvloop", http="httptools", log_level="warning")

@@ -1,0 +1,48 @@
+"""The tools that every Python server in the benchmark offers. tools.mjs has the same ones.
+
+`server` and `wide_server` are what Moorage hosts. As a script, this serves the first on the SDK's own stdio.
+"""
+
+from mcp.server.mcpserver import Context, MCPServer
+
+WIDE = 200
+
+
+async def add(a: int, b: int) -> int:
+    """Adds two numbers."""
+    return a + b
+
+
+async def echo(text: str):
+    """Returns its text."""
+    return text
+
+
+async def count(label: str, events: int, ctx: Context):
+    """Reports progress many times, then returns its label."""
+    for done in range(events):
+        await ctx.report_progress(done + 1, events)
+    return label
+
+
+def build(wide):
+    built = MCPServer("bench", log_level="WARNING")
+    for tool in (add, echo, count):
+        built.add_tool(tool)
+    for number in range(3, WIDE if wide else 0):
+        built.add_tool(add, name=f"add_{number}")
+    return built
+
+
+server = build(wide=False)
+
+
+def __getattr__(name):
+    # Built on demand, so that it is no part of the start-up that is timed.
+    if name == "wide_server":
+        return build(wide=True)
+    raise AttributeError(name)
+
+
+if __name__ == "__main__":
+    server.run()

@@ -1,0 +1,94 @@
+"""The groups `python` and `child`: what a call over HTTP costs, under as much load as the server takes."""
+
+import contextlib
+import time
+
+from tests.benchmarks import contenders as c
+from tests.benchmarks.load import Caller
+from tests.benchmarks.plan import interleaved
+from tests.benchmarks.tables import CPU, Row, call_costs, print_table
+from tests.benchmarks.workloads import LARGE, LIST, PROGRESS, STATELESS, TINY, WrongAnswer
+
+
+class Entry:
+    """One server's part in one table."""
+
+    def __init__(self, contender, running, workload, era):
+        self.row = Row(contender.title)
+        self._contender = contender
+        self._processes = running.processes
+        self._workload = workload
+        self._caller = Caller(running.port, era)
+        self._connections = workload.connections
+        self._calls_per_second = 0
+        if (contender, era) == (c.SUPERGATEWAY, STATELESS):
+            # 32 processes starting at once would swamp the machine.
+            self._connections = 1
+            self.row.title += " (a process per request, so one at a time)"
+
+    def warm_up(self, seconds):
+        """Also finds the rate, from which the size of a round follows."""
+        deadline = time.monotonic() + seconds
+        with self._noting_failure():
+            while time.monotonic() < deadline:
+                self._burst(seconds / 4)
+
+    def measure(self, seconds):
+        if self.row.failure:
+            return
+        with self._noting_failure():
+            before = self._processes.cpu_seconds()
+            calls, burst = self._burst(seconds)
+            spent = self._processes.cpu_seconds() - before
+            rss_mb = self._processes.rss_mb()
+            self.row.samples.append(call_costs(calls, spent, burst.seconds, burst.p50_ms, burst.p99_ms, rss_mb))
+
+    def _burst(self, seconds):
+        calls = max(self._connections, round(self._calls_per_second * seconds))
+        burst = self._caller.burst(self._workload, calls, self._connections)
+        self._calls_per_second = calls / burst.seconds
+        return calls, burst
+
+    @contextlib.contextmanager
+    def _noting_failure(self):
+        """A peer's wrong answer goes in the report. Moorage's ends the run."""
+        try:
+            yield
+        except WrongAnswer as wrong:
+            if self._contender.name == "moorage":
+                raise
+            self.row.failure = str(wrong)
+
+
+def compare(plan, heading, workload, candidates, served):
+    chosen = plan.among(candidates)
+    if not (chosen and plan.wants("workload", workload.name)):
+        return
+    for era in plan.eras:
+        # New processes for each table, so that none inherits another's heap.
+        with contextlib.ExitStack() as stack:
+            entries = [Entry(each, stack.enter_context(each.start(served)), workload, era) for each in chosen]
+            for entry in entries:
+                entry.warm_up(plan.warm_up_seconds)
+            for entry in interleaved(entries, plan.rounds):
+                entry.measure(plan.round_seconds)
+        title = f"{heading}: {workload.title}, {era}, {workload.connections} at a time"
+        print_table(title, [entry.row for entry in entries], CPU)
+
+
+def python_group(plan):
+    for workload, peers in [
+        (TINY, [c.SDK, c.SDK_JSON, c.SDK_TRACED, c.FASTMCP, c.TYPESCRIPT]),
+        (LARGE, [c.SDK_JSON, c.TYPESCRIPT]),
+        (LIST, [c.SDK_JSON, c.TYPESCRIPT]),
+        # JSON replies drop progress.
+        (PROGRESS, [c.SDK, c.TYPESCRIPT_STREAMS]),
+    ]:
+        compare(plan, "Server in process", workload, [c.MOORAGE, *peers], workload.wide)
+
+
+def child_group(plan):
+    for workload in (TINY, LARGE, LIST, PROGRESS):
+        # The PyPI proxy drops progress.
+        peers = [c.SUPERGATEWAY, c.NPM_PROXY, *([] if workload is PROGRESS else [c.PYPI_PROXY])]
+        compare(plan, "Bridge to a stdio child", workload, [c.MOORAGE_BRIDGE, *peers], c.child_command(workload.wide))

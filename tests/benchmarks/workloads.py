@@ -1,0 +1,93 @@
+"""What is asked in each measurement, and what a right answer holds.
+
+Requests and answers are templates. Each call has an id of its own, which is also part of its arguments,
+so an answer that is cached, or meant for another call, is caught.
+"""
+
+import json
+from dataclasses import dataclass
+
+SESSIONS, STATELESS = ERAS = ("2025-11-25", "2026-07-28")
+CLIENT = {"name": "bench", "version": "1"}
+
+
+class WrongAnswer(Exception):
+    pass
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"))
+
+
+def fill(template, call_id):
+    return template.replace("@ID@", str(call_id)).replace("@NEXT@", str(call_id + 1))
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    method: str
+    params: dict
+    # An answer holds `expected`, and holds `marker` exactly `markers` times.
+    expected: str
+    marker: str = '"content"'
+    markers: int = 1
+    connections: int = 32
+    wide: bool = False
+
+    def request(self, era):
+        params = dict(self.params)
+        if era == STATELESS:
+            envelope = {"protocolVersion": era, "clientInfo": CLIENT, "clientCapabilities": {}}
+            params["_meta"] = params.get("_meta", {}) | {f"io.modelcontextprotocol/{k}": v for k, v in envelope.items()}
+        message = {"jsonrpc": "2.0", "id": "#", "method": self.method, "params": params}
+        return compact(message).replace('"#"', "@ID@")
+
+    def check(self, call_id, answer):
+        """The check that load.lua makes, for the calls that do not go through wrk."""
+        found = all(fill(part, call_id) in answer for part in ('"id":@ID@', self.expected))
+        if not found or answer.count(fill(self.marker, call_id)) != self.markers:
+            raise WrongAnswer(answer[:300])
+
+
+def text(value):
+    return f'"text":{compact(value)}'
+
+
+def tool_call(name, title, tool, arguments, expected, meta=None, **options):
+    params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
+    return Workload(name, title, "tools/call", params, text(expected), **options)
+
+
+# Quotes and line ends, as in source code, so that the payload has to be escaped.
+LINE = '    print("the quick brown fox jumps over the lazy dog", number)\n'
+# 100 KB once escaped, which is just under supergateway's limit for a body.
+PAYLOAD = "@ID@ " + LINE * (100_000 // len(compact(LINE)[1:-1]))
+
+TINY = tool_call("tiny", "a tiny call", "add", {"a": "#", "b": 1}, "@NEXT@")
+LARGE = tool_call("payload", "100 KB each way", "echo", {"text": PAYLOAD}, PAYLOAD)
+LIST = Workload("list", "a list of 200 tools", "tools/list", {}, '"name":"add_199"', '"inputSchema"', 200, wide=True)
+PROGRESS = tool_call(
+    "progress",
+    "1,000 progress events",
+    "count",
+    {"label": "call @ID@", "events": 1000},
+    "call @ID@",
+    meta={"progressToken": "token @ID@"},
+    marker='"progressToken":"token @ID@"',
+    markers=1000,
+    # supergateway does not deliver every event on its own call's stream when calls overlap.
+    connections=1,
+)
+WORKLOADS = [TINY, LARGE, LIST, PROGRESS]
+
+INITIALIZE = compact(
+    {
+        "jsonrpc": "2.0",
+        "id": 0,
+        "method": "initialize",
+        "params": {"protocolVersion": SESSIONS, "capabilities": {}, "clientInfo": CLIENT},
+    }
+)
+INITIALIZED = compact({"jsonrpc": "2.0", "method": "notifications/initialized"})
