@@ -1,6 +1,5 @@
 """The official Python and TypeScript clients behind one interface, and each front's address."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 from mcp.client.sse import sse_client
 
-from tests.support.host import MOORAGE, ROOT, environment, serve
+from tests.support.host import MOORAGE, ROOT, environment, key_of, keys_of, serve
 from tests.support.node import typescript_client
 
 SESSIONS, STATELESS = "2025-11-25", "2026-07-28"
@@ -24,7 +23,8 @@ FRONTS = {
     "stdio-stateless": STATELESS,
 }
 
-KEY = "a-key-for-the-client-tests"
+CALLER = "tester"
+KEY = key_of(CALLER)["x-api-key"]
 
 
 @dataclass
@@ -50,8 +50,7 @@ class Hosts:
         if front.startswith("stdio"):
             return Address(front, [*MOORAGE, "stdio", *arguments], environment(self._scratch))
         if arguments not in self._running:
-            keys = {"MOORAGE_KEYS": f"tester:{hashlib.sha256(KEY.encode()).hexdigest()}"}
-            self._running[arguments] = self._stack.enter_context(serve(*arguments, env=keys))
+            self._running[arguments] = self._stack.enter_context(serve(*arguments, env=keys_of(CALLER)))
         host = self._running[arguments]
         return Address(front, host.sse if front == "sse" else host.mcp)
 
