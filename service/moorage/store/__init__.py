@@ -1,0 +1,1 @@
+"""What workers share, and how they reach each other: one contract, with two backends."""
