@@ -4,6 +4,7 @@ import difflib
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -11,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PositiveInt,
+    SecretStr,
     ValidationError,
     field_validator,
 )
@@ -44,7 +46,10 @@ class Settings(BaseSettings):
         Path(), validation_alias="WORK_DIR", description="The folder that the built-in server reads."
     )
     config: AbsolutePath | None = Field(None, description="An `mcpServers` file, as with `--config`.")
-    state_dir: AbsolutePath = Field(default_factory=_default_state_dir, description="Where keys are kept.")
+    state_dir: AbsolutePath = Field(default_factory=_default_state_dir, description="Where keys and sessions are kept.")
+    store_url: SecretStr | None = Field(
+        None, description="Valkey or Redis, to serve from several machines: `valkeys://:PASSWORD@HOST:6379/0`."
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Lowered] = Field(
         "info", validation_alias="MCP_LOG_LEVEL", description="`debug`, `info`, `warning`, `error` or `critical`."
     )
@@ -92,6 +97,15 @@ class Settings(BaseSettings):
             raise ValueError("give only a scheme, a host and a path, such as https://mcp.example.com/team")
         return url
 
+    @field_validator("store_url")
+    @classmethod
+    def _is_a_store(cls, url: SecretStr | None) -> SecretStr | None:
+        if url:
+            parts = urlsplit(url.get_secret_value())
+            if parts.scheme not in ("valkey", "valkeys", "redis", "rediss") or not parts.hostname or parts.port == 0:
+                raise ValueError("give valkey://HOST:PORT, or valkeys:// for TLS; redis:// and rediss:// work too")
+        return url
+
     @property
     def drain_limit(self) -> float:
         return self.call_timeout_seconds if self.drain_seconds is None else self.drain_seconds
@@ -120,10 +134,11 @@ class Settings(BaseSettings):
         try:
             return cls()
         except ValidationError as error:
-            problems = [
-                f"{cls.variable(str(problem['loc'][0]))} is {problem['input']!r}: {problem['msg']}."
-                for problem in error.errors()
-            ]
+            problems = []
+            for problem in error.errors():
+                name = cls.variable(str(problem["loc"][0]))
+                value = "not valid" if name.endswith("_URL") else repr(problem["input"])  # A URL may hold a password.
+                problems.append(f"{name} is {value}: {problem['msg'].removeprefix('Value error, ')}.")
             raise StartError("\n".join(problems)) from None
 
     @classmethod

@@ -21,7 +21,10 @@ class Source:
     def read(self) -> list[ServerSpec]:
         return self._specs
 
-    def on_change(self, apply: Callable[[list[ServerSpec]], None]) -> None:
+    def reread(self) -> None:
+        """Raises StartError."""
+
+    def on_change(self, apply: Callable[[list[ServerSpec]], None], *, quietly: bool = False) -> None:
         """Applies the servers, if they have been edited since they were last read."""
 
     def one(self, name: str | None) -> ServerSpec:
@@ -36,8 +39,8 @@ class Source:
 class FileSource(Source):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._seen = self._applied = self._stamp()
-        super().__init__(file.load(path))
+        self._seen: object = None
+        self.reread()
 
     def _stamp(self) -> object:
         try:
@@ -46,18 +49,23 @@ class FileSource(Source):
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def on_change(self, apply: Callable[[list[ServerSpec]], None]) -> None:
+    def reread(self) -> None:
+        self._seen = self._applied = self._stamp()
+        self._specs = file.load(self._path)
+
+    def on_change(self, apply: Callable[[list[ServerSpec]], None], *, quietly: bool = False) -> None:
         stamp, before = self._stamp(), self._seen
         self._seen = stamp
         if stamp == self._applied or stamp != before:  # An editor may still be writing it.
             return
-        self._applied = stamp
         try:
-            self._specs = file.load(self._path)
+            self.reread()
         except StartError as error:
-            log.error("The edit was not applied, and the old configuration stays. %s", error)
+            if not quietly:
+                log.error("The edit was not applied, and the old configuration stays. %s", error)
         else:
-            log.info("Applying the edited %s", self._path)
+            if not quietly:
+                log.info("Applying the edited %s", self._path)
             apply(self._specs)
 
 

@@ -9,7 +9,7 @@ from moorage.config.targets import ServerSpec
 from moorage.protocol.call import Call
 from moorage.protocol.errors import StartError
 from moorage.protocol.session import Session
-from moorage.servers.base import Server
+from moorage.servers.base import Publisher, Server
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Broken(Server):
         """It has no sessions."""
 
 
-def _build(spec: ServerSpec, settings: Settings) -> Server:
+def _build(spec: ServerSpec, settings: Settings, leased: bool) -> Server:
     try:
         # Each kind is imported only if it is used: the SDK alone takes most of a second.
         if spec.python:
@@ -42,13 +42,17 @@ def _build(spec: ServerSpec, settings: Settings) -> Server:
             return PythonServer(spec, settings)
         from moorage.servers.relay.pool import Pool
 
-        return Pool(spec, settings)
+        return Pool(spec, settings, leased=leased)
     except StartError as error:
         return Broken(spec, settings, str(error))
 
 
 class Catalog:
-    def __init__(self, settings: Settings, on_retire: Callable[[Server], None]) -> None:
+    def __init__(
+        self, settings: Settings, on_retire: Callable[[Server], None], on_publish: Publisher, *, leased: bool
+    ) -> None:
+        self._leased = leased
+        self._on_publish = on_publish
         self._settings = settings
         self._on_retire = on_retire
         self.servers: dict[str, Server] = {}
@@ -63,7 +67,8 @@ class Catalog:
         for spec in specs:
             server = before.get(spec.name)
             if server is None or server.spec != spec or server.fatal:
-                server = _build(spec, self._settings)
+                server = _build(spec, self._settings, self._leased)
+                server.on_publish = self._on_publish
                 self._running[server] = asyncio.create_task(self._run(server, before.get(spec.name)))
             self.servers[spec.name] = server
         chosen = specs if len(specs) == 1 else [spec for spec in specs if spec.default]
@@ -80,7 +85,7 @@ class Catalog:
             del self._running[server]
 
     def _stop_retired(self) -> None:
-        for server in [server for server in self._retiring if not server.calls and not server.awaits_retry()]:
+        for server in [server for server in self._retiring if not server.calls]:
             self._retiring.remove(server)
             self._on_retire(server)
             server.stopping.set()

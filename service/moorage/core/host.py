@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 import time
 from collections.abc import Callable, Sequence
 
@@ -17,7 +16,6 @@ from moorage.protocol import wire
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.errors import INVALID_REQUEST, HostError, busy, cancelled, failed
 from moorage.protocol.session import Session
-from moorage.protocol.wire import Json
 from moorage.servers.base import Server
 
 log = logging.getLogger(__name__)
@@ -26,19 +24,34 @@ QUICK_SECONDS = 0.1  # A call that ends sooner, and quietly, is answered without
 SWEEP_SECONDS = 0.5
 
 
+class Observer:
+    """Follows what the host does."""
+
+    def listen_started(self, server: Server, call: Call) -> None: ...
+
+    def call_ended(self, server: Server, call: Call) -> None: ...
+
+    def session_ended(self, session: Session) -> None: ...
+
+    def published(self, server: Server, method: str, uri: str | None) -> None: ...
+
+
 class Host:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, leased: bool = False) -> None:
+        """With `leased`, a `shared` server starts only once this worker is told that it owns it."""
         self.settings = settings
-        self.catalog = Catalog(settings, self._end_sessions_of)
+        self.catalog = Catalog(settings, self._end_sessions_of, self._published, leased=leased)
+        self.observers: list[Observer] = []
         self.sessions = Sessions(settings, self._release)
         self.replay = Replay(settings)
         self.started = time.monotonic()
         self.draining = False
+        self.refusing = False  # While it drains with a successor, the instances that it still has go on serving.
         self.chores: list[Callable[[], object]] = []
         self.calls: dict[Call, Server] = {}
         self.listens: dict[Call, Server] = {}
         self._server_of: dict[Session, Server] = {}
-        self._seals = Seals(secrets.token_bytes(32))
+        self._seals = Seals(settings.call_timeout_seconds)
         self._loop = asyncio.get_running_loop()
         self._debug = log.isEnabledFor(logging.DEBUG)
         self._sweeper: asyncio.TimerHandle | None = None
@@ -56,9 +69,12 @@ class Host:
             return None
         return "starting" if "starting" in states else "no server can serve"
 
-    def open_session(self, server: Server, outlet: Outlet, *, front: str, caller: str) -> Session:
-        self.refuse_if_draining()
-        session = self.sessions.open(outlet, server=server.name, front=front, caller=caller)
+    def open_session(
+        self, server: Server, outlet: Outlet, *, front: str, caller: str, session_id: str | None = None
+    ) -> Session:
+        if session_id is None:
+            self.refuse_if_draining()
+        session = self.sessions.open(outlet, server=server.name, front=front, caller=caller, session_id=session_id)
         self._server_of[session] = server
         return session
 
@@ -84,7 +100,7 @@ class Host:
 
     def _admit(self, server: Server, call: Call) -> None:
         settings = self.settings
-        if self.draining and not _continues_earlier_work(call):
+        if self.refusing and wire.is_new_work({"id": call.id, "method": call.method, "params": call.params}):
             self.refuse_if_draining()
         if call.modern:
             self._seals.open(call)
@@ -93,6 +109,8 @@ class Host:
             if len(self.listens) >= settings.max_streams:
                 raise busy(f"All {settings.max_streams} streams are in use. Retry, or raise MOORAGE_MAX_STREAMS.")
             self.listens[call] = server
+            for observer in self.observers:
+                observer.listen_started(server, call)
         else:
             if server.calls >= settings.max_calls:
                 advice = "Retry, or raise MOORAGE_MAX_CALLS."
@@ -122,16 +140,19 @@ class Host:
     def _notify(self, server: Server, call: Call) -> None:
         if session := call.session:
             if call.method == wire.CANCELLED:
-                # Some clients give every call the same id. Then we cannot know which is meant, and stop neither.
-                meant = [other for other in session.calls if other.id == call.param("requestId")]
-                if len(meant) == 1 and meant[0].method != "initialize":
-                    meant[0].abort(cancelled())
+                self.cancel(session, call.param("requestId"))
             elif call.method == wire.PROGRESS and wire.is_id(token := call.param("progressToken")):
                 question = session.questions.get(token)
                 if question and question.on_progress:
                     question.on_progress(wire.notification(call.method, call.params))
         if server.state != "starting" and not server.fatal and len(server.tasks) < 2 * self.settings.max_calls:
             server.start(call)
+
+    def cancel(self, session: Session, request_id: object) -> None:
+        # Some clients give every call the same id. Then we cannot know which is meant, and stop neither.
+        meant = [call for call in session.calls if call.id == request_id]
+        if len(meant) == 1 and meant[0].method != "initialize":
+            meant[0].abort(cancelled())
 
     def _slow(self, call: Call) -> None:
         if call.method != wire.LISTEN:
@@ -150,27 +171,60 @@ class Host:
         if server := self.calls.pop(call, None):
             server.calls -= 1
         else:
-            del self.listens[call]
+            server = self.listens.pop(call)
         if session := call.session:
             del session.calls[call]
             self.sessions.touch(session)
             if call.method == "initialize" and call.result is not None:
                 session.version = str(call.result.get("protocolVersion"))
                 session.handshake = call.params or {}
+        for observer in self.observers:
+            observer.call_ended(server, call)
         if call.failure and call.failure.code > 0:
             log.warning("%s failed: %s", call.method, call.failure, extra=about(call))
         elif self._debug:
             log.debug("Answered %s, id %r", call.method, call.id, extra=about(call))
 
     def _release(self, session: Session) -> None:
+        for observer in self.observers:
+            observer.session_ended(session)
         self._server_of.pop(session).release(session)
 
-    def _end_sessions_of(self, server: Server) -> None:
-        self._end_listens([call for call, owner in self.listens.items() if owner is server])
-        for session in [session for session, owner in self._server_of.items() if owner is server]:
-            self.sessions.end(session, "its server's configuration changed")
+    def _published(self, server: Server, method: str, uri: str | None) -> None:
+        for observer in self.observers:
+            observer.published(server, method, uri)
 
-    def _end_listens(self, calls: list[Call]) -> None:
+    def busy_callers(self) -> set[tuple[str, str]]:
+        """Each server and caller with a call under way."""
+        return {(call.server, call.caller) for call in self.calls} | self._seals.awaited()
+
+    def _work_of(self, server: str, caller: str | None) -> tuple[list[Session], list[Call]]:
+        """What uses the instance of `caller`, or the one for everybody. A session with its own uses neither."""
+        sessions = [
+            session
+            for session, owner in self._server_of.items()
+            if session.server == server and caller in (None, session.caller) and owner.spec.isolation != "session"
+        ]
+        calls = [call for call in (*self.calls, *self.listens) if call.server == server and call.modern]
+        return sessions, [call for call in calls if caller in (None, call.caller)]
+
+    def is_used(self, server: str, caller: str) -> bool:
+        return any(self._work_of(server, caller))
+
+    def evict(self, server: str, caller: str | None, why: str) -> None:
+        sessions, calls = self._work_of(server, caller)
+        self.end_listens([call for call in calls if call in self.listens])
+        for call in calls:
+            call.abort(failed(502, f"The call was stopped, because {why}."))
+        for session in sessions:
+            self.sessions.end(session, why, handed_over=True)
+
+    def _end_sessions_of(self, server: Server) -> None:
+        self.end_listens([call for call, owner in self.listens.items() if owner is server])
+        for session in [session for session, owner in self._server_of.items() if owner is server]:
+            self.sessions.end(session, "its server's configuration changed", handed_over=True)
+
+    def end_listens(self, calls: list[Call]) -> None:
         for call in calls:
             stop = call.on_abort
             call.finish({"resultType": "complete", "_meta": {wire.SUBSCRIPTION_KEY: call.id}})
@@ -198,29 +252,24 @@ class Host:
         if self.draining:
             raise busy("This server is shutting down, and takes no new work. Retry.")
 
-    def drain_step(self) -> bool:
+    def drain_step(self, *, taking_calls: bool = False) -> bool:
         """Refuses new work and ends idle streams. Returns whether all accepted work is done."""
-        self.draining = True
-        self._end_listens(list(self.listens))
+        self.draining, self.refusing = True, not taking_calls
+        self.end_listens(list(self.listens))
         for session in self.sessions:
             if session.readers and not session.calls:
                 session.outlet.close()
-        return not self.calls and not any(server.awaits_retry() for server in self.catalog.servers.values())
+        return not self.calls and not self._seals.awaited()
 
     def abandon_calls(self, why: str) -> None:
         self.drain_step()
         for call in list(self.calls):
             call.abort(failed(503, f"The call was stopped, because {why}."))
         for session in self.sessions:
-            self.sessions.end(session, why)
+            self.sessions.end(session, why, handed_over=True)
 
     async def stop(self) -> None:
         self.abandon_calls("the server shut down")
         if self._sweeper:
             self._sweeper.cancel()
         await self.catalog.stop()
-
-
-def _continues_earlier_work(call: Call) -> bool:
-    params: Json = call.params or {}
-    return call.method == "ping" or "requestState" in params or "inputResponses" in params

@@ -1,18 +1,23 @@
 """The open sessions of a worker: bounded in number, and ended when idle, since most clients never close theirs."""
 
 import logging
-import secrets
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
 from moorage.config.settings import Settings
 from moorage.logs import about
+from moorage.protocol import ids
 from moorage.protocol.call import Outlet
 from moorage.protocol.errors import HostError, busy, failed
 from moorage.protocol.session import Session
 
 log = logging.getLogger(__name__)
+
+
+def unknown_session() -> HostError:
+    problem = "The session is unknown: it has ended, expired or never existed."
+    return HostError(404, f"{problem} Start a new one with `initialize`.")
 
 
 class Sessions:
@@ -27,14 +32,17 @@ class Sessions:
     def __iter__(self) -> Iterator[Session]:
         return iter(list(self._open.values()))
 
-    def open(self, outlet: Outlet, *, server: str, front: str, caller: str) -> Session:
+    def get(self, session_id: str) -> Session | None:
+        return self._open.get(session_id)
+
+    def open(self, outlet: Outlet, *, server: str, front: str, caller: str, session_id: str | None) -> Session:
         limit = self._settings.max_sessions
         if len(self._open) >= limit:
             idle = next(self._idle_for(self._settings.reclaim_seconds), None)
             if idle is None:
                 raise busy(f"All {limit} sessions are in use. Close one, retry later, or raise MOORAGE_MAX_SESSIONS.")
             self.end(idle, "it was idle and its place was needed")
-        session = Session(secrets.token_hex(16), outlet, server=server, front=front, caller=caller)
+        session = Session(session_id or ids.mint_unguessable(), outlet, server=server, front=front, caller=caller)
         session.on_lost = self.end
         self._open[session.id] = session
         log.debug("Session opened on the %s front", front, extra=about(session))
@@ -44,10 +52,7 @@ class Sessions:
         """Somebody else's session is answered exactly as one that does not exist."""
         session = self._open.get(session_id)
         if session is None or session.caller != caller or session.server != server or session.front != front:
-            raise HostError(
-                404,
-                "The session is unknown: it has ended, expired or never existed. Start a new one with `initialize`.",
-            )
+            raise unknown_session()
         self.touch(session)
         return session
 
@@ -56,10 +61,10 @@ class Sessions:
             session.active = time.monotonic()
             self._open.move_to_end(session.id)
 
-    def end(self, session: Session, why: str) -> None:
+    def end(self, session: Session, why: str, *, handed_over: bool = False) -> None:
         if session.ended:
             return
-        session.ended = True
+        session.ended, session.handed_over = True, handed_over
         del self._open[session.id]
         for call in list(session.calls):
             call.abort(failed(410, f"The session ended during the call, because {why}."))

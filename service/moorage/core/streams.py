@@ -8,16 +8,18 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import OrderedDict, deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from moorage.config.settings import Settings
 from moorage.protocol import ids
 from moorage.protocol.call import Call, Outlet
+from moorage.protocol.session import Session
 
 CONGESTED_BYTES = 256 * 1024
 KEPT_BYTES = 4 * 1024 * 1024  # For one stream, so that a chatty one does not push out the results of others.
 EVENT_OVERHEAD = 48
 STREAM_OVERHEAD = 1024
+STANDALONE = "-get"  # Marks the id of a session's own stream.
 
 
 class Stream(Outlet):
@@ -25,7 +27,7 @@ class Stream(Outlet):
 
     __slots__ = (
         "_drained", "_kept", "_waiter", "calls", "closed", "eventful", "id", "kept_bytes", "limit", "position",
-        "reader", "replay", "session_id", "unsent", "unsent_bytes", "wants_events", "wants_pause",
+        "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events", "wants_pause",
     )  # fmt: skip
 
     def __init__(self, limit: int, calls: int = 0, *, wants_events: bool = True) -> None:
@@ -40,12 +42,27 @@ class Stream(Outlet):
         self.wants_pause = False
         self.reader: object = None
         self.id = ""
-        self.session_id = ""
+        self.session: Session | None = None
         self.replay: Replay | None = None
         self.kept_bytes = 0
         self._kept: deque[bytes] | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._drained: asyncio.Event | None = None
+
+    @classmethod
+    def finished(cls, stream_id: str, skipped: int, events: list[bytes]) -> Stream:
+        """A stream from the `contents` of another worker's."""
+        stream = cls(0)
+        stream.id, stream.closed, stream.position, stream._kept = stream_id, True, skipped + len(events), deque(events)
+        return stream
+
+    def contents(self) -> tuple[int, list[bytes]]:
+        """How many events have been forgotten, and those that follow."""
+        kept = self._kept or ()
+        return self.position - len(kept), [*kept, *self.unsent]
+
+    def is_resumable(self) -> bool:
+        return self.session is not None and (self.session.handed_over or not self.session.ended)
 
     def send(self, message: bytes) -> bool:
         if self.unsent_bytes > self.limit:
@@ -164,8 +181,8 @@ class Replay:
         self._holdings: OrderedDict[Stream, tuple[int, float]] = OrderedDict()
         self.bytes = 0
 
-    def register(self, stream: Stream, session_id: str) -> None:
-        stream.id, stream.session_id, stream.replay = ids.mint(), session_id, self
+    def register(self, stream: Stream, session: Session, mark: str = "") -> None:
+        stream.id, stream.session, stream.replay = ids.mint() + mark, session, self
         self.streams[stream.id] = stream
 
     def account(self, stream: Stream) -> None:
@@ -202,10 +219,11 @@ class Replay:
 class Standalone(Outlet):
     """A session's GET stream. Most clients never open one, so it is made when first needed."""
 
-    __slots__ = ("_limit", "stream")
+    __slots__ = ("_elsewhere", "_limit", "stream")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
+        self._elsewhere: Callable[[bytes], None] | None = None
         self.stream: Stream | None = None
 
     def open(self) -> Stream:
@@ -213,7 +231,21 @@ class Standalone(Outlet):
             self.stream = Stream(self._limit)
         return self.stream
 
+    def redirect(self, elsewhere: Callable[[bytes], None] | None) -> None:
+        """For when the client's stream is on another worker."""
+        self._elsewhere = elsewhere
+        if elsewhere and self.stream:
+            for message in self.stream.take():
+                elsewhere(message)
+            self.close()
+
     def send(self, message: bytes) -> bool:
+        if self._elsewhere is None:
+            return self.send_here(message)
+        self._elsewhere(message)
+        return True
+
+    def send_here(self, message: bytes) -> bool:
         stream = self.open()
         if stream.unsent_bytes > (self._limit if stream.reader else CONGESTED_BYTES):
             # Nobody is reading. Whoever resumes the old stream is told that events were lost.

@@ -1,21 +1,38 @@
-"""gunicorn's master. It imports no server, so each new worker loads the code afresh."""
+"""gunicorn's master. It imports no server, so each new worker loads the code afresh.
+
+gunicorn's own reload stops the old workers before the new have started, takes the service down if they fail, and
+replaces no crashed worker while it waits. Ours starts the new ones as candidates that take no work, and retires the
+old only once every candidate has reported that it can serve all that they can.
+"""
 
 import errno
+import logging
+import shutil
+import signal
 import socket
+import tempfile
+import time
+from pathlib import Path
 from typing import Any
 
 from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
+from gunicorn.arbiter import Arbiter  # type: ignore[import-untyped]
 from gunicorn.glogging import Logger  # type: ignore[import-untyped]
 
 from moorage.access.gate import refuse_open_door
 from moorage.access.keys import Keys
 from moorage.config.settings import Settings
 from moorage.config.source import Source
+from moorage.process.orders import RETIRE, TAKE_WORK, Brief, read_report
 from moorage.protocol.errors import StartError
+from moorage.store.embedded import open_database
+
+log = logging.getLogger(__name__)
 
 KEEPALIVE_SECONDS = 75  # nginx's is shorter, so that it never sends on a connection that we are closing.
 STOP_MARGIN_SECONDS = 20  # After the drain: the last answers, then children and lifespans.
 STALLED_READER_SECONDS = 120
+RESPAWN_SECONDS = 1
 
 
 class _Logger(Logger):  # type: ignore[misc]
@@ -26,30 +43,115 @@ class _Logger(Logger):  # type: ignore[misc]
 
 
 class Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: Settings, source: Source, listener: int) -> None:
-        self.settings = settings
-        self.source = source
+    def __init__(self, brief: Brief, listener: int) -> None:
+        self.brief = brief
         self._listener = listener
         super().__init__()
 
     def load_config(self) -> None:
+        settings = self.brief.settings
         options = {
             "bind": [f"fd://{self._listener}"],
-            "workers": self.settings.workers,
+            "workers": settings.workers,
             "worker_class": "moorage.process.worker.Worker",
             "logger_class": _Logger,
             "keepalive": KEEPALIVE_SECONDS,
-            "graceful_timeout": int(self.settings.drain_limit) + STOP_MARGIN_SECONDS,
+            "graceful_timeout": int(settings.drain_limit) + STOP_MARGIN_SECONDS,
             # Killing a worker that one tool blocks fails its other calls too, so the tool gets its full time.
-            "timeout": int(self.settings.call_timeout_seconds) + 30,
+            "timeout": int(settings.call_timeout_seconds) + 30,
             "control_socket_disable": True,
             "proc_name": "moorage",
+            "on_exit": lambda _: shutil.rmtree(self.brief.run_dir, ignore_errors=True),
         }
         for name, value in options.items():
             self.cfg.set(name, value)
 
     def load(self) -> None:
         """The worker builds the application, inside its event loop."""
+
+
+class Master(Arbiter):  # type: ignore[misc]
+    def __init__(self, app: Application) -> None:
+        super().__init__(app)
+        self._brief = app.brief
+        self._serving: set[int] = set()
+        self._candidates: set[int] = set()
+        self._retiring: dict[int, float] = {}
+        self._reload_deadline = 0.0
+        self._spawned = 0.0
+
+    def _spawn(self, count: int, *, candidate: bool) -> set[int]:
+        self._brief.candidate = candidate
+        self._spawned = time.monotonic()
+        return {self.spawn_worker() for _ in range(count)}
+
+    def reload(self) -> None:
+        self._dismiss_candidates()
+        try:
+            self._brief.source.reread()
+        except StartError as error:
+            log.error("The reload failed, and the old workers stay. %s", error)
+            return
+        log.info("Reloading")
+        self._brief.first_start = False
+        self._reload_deadline = time.monotonic() + self._brief.settings.start_timeout_seconds + 30
+        self._candidates = self._spawn(self.num_workers, candidate=True)
+
+    def manage_workers(self) -> None:
+        brief, now = self._brief, time.monotonic()
+        brief.source.on_change(lambda _: None, quietly=True)  # So that a replacement starts on the latest good file.
+        self._serving &= self.WORKERS.keys()
+        if brief.first_start and any(any((read_report(brief, pid) or {}).values()) for pid in self._serving):
+            brief.first_start = False
+        if self._candidates:
+            self._judge_candidates(now)
+        if len(self._serving) < self.num_workers and now - self._spawned > RESPAWN_SECONDS:
+            self._serving |= self._spawn(self.num_workers - len(self._serving), candidate=False)
+        self._retiring = {pid: deadline for pid, deadline in self._retiring.items() if pid in self.WORKERS}
+        for pid, deadline in self._retiring.items():
+            if now > deadline:
+                self.kill_worker(pid, signal.SIGKILL)
+
+    def _judge_candidates(self, now: float) -> None:
+        reports = [read_report(self._brief, pid) for pid in self._candidates]
+        working = {
+            name for pid in self._serving for name, works in (read_report(self._brief, pid) or {}).items() if works
+        }
+        broken = {
+            name
+            for report in filter(None, reports)
+            for name, works in report.items()
+            if not works and (name in working or not any(report.values()))
+        }
+        if broken:
+            problem = f"The new workers cannot serve {', '.join(sorted(broken))}."
+        elif not self._candidates <= self.WORKERS.keys():
+            problem = "A new worker exited."
+        elif None not in reports:
+            self._promote_candidates()
+            return
+        elif now > self._reload_deadline:
+            problem = "The new workers were not ready in time."
+        else:
+            return
+        log.error("The reload failed, and the old workers stay. %s", problem)
+        self._dismiss_candidates()
+
+    def _promote_candidates(self) -> None:
+        for pid in self._candidates:
+            self.kill_worker(pid, TAKE_WORK)
+        self._retire(self._serving, RETIRE)
+        self._serving, self._candidates = self._candidates, set()
+        log.info("Reloaded: the old workers are finishing their calls")
+
+    def _dismiss_candidates(self) -> None:
+        self._retire(self._candidates, signal.SIGQUIT)
+        self._candidates = set()
+
+    def _retire(self, pids: set[int], order: int) -> None:
+        for pid in pids & self.WORKERS.keys():
+            self._retiring[pid] = time.monotonic() + self.cfg.graceful_timeout
+            self.kill_worker(pid, order)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -68,8 +170,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def serve(settings: Settings, source: Source) -> None:
-    if settings.workers > 1:
-        raise StartError("Only one worker is supported: several would not share their sessions. Use --workers 1.")
     refuse_open_door(settings, Keys(settings))
-    source.read()
-    Application(settings, source, _listen(settings.host, settings.port).detach()).run()
+    if settings.store_url is None:
+        open_database(settings.state_dir).close()
+    listener = _listen(settings.host, settings.port)
+    # Not in the state directory, whose path may be too long for a socket's address.
+    run_dir = Path(tempfile.mkdtemp(prefix="moorage-"))
+    Master(Application(Brief(settings, source, run_dir), listener.detach())).run()

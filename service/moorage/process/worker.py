@@ -11,30 +11,26 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import uvicorn
 from gunicorn.arbiter import Arbiter  # type: ignore[import-untyped]
 from uvicorn_worker import UvicornWorker  # type: ignore[import-untyped]
 
 from moorage import logs
-from moorage.access.keys import Keys
+from moorage.cluster.node import Node, open_store
 from moorage.core.host import Host
+from moorage.process.listening import Listening
+from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_report
+from moorage.process.stalls import StallWatch
 
 if TYPE_CHECKING:
-    from moorage.process.master import Application
+    from moorage.fronts.http.app import App
 
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 5  # For clients to read the last answers.
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # The worker handles them.
+LAME_DUCK_SECONDS = 2  # For a proxy to stop using its connections to us.
+STEP_SECONDS = 0.05
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
@@ -50,66 +46,110 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "timeout_graceful_shutdown": FLUSH_SECONDS,
         "reset_contextvars": True,
     }
-    app: "Application"
     _deadline: float | None = None
+    _retired = False
+    _terminated = False
 
     async def _serve(self) -> None:
-        settings, source = self.app.settings, self.app.source
-        logs.configure(settings)
-        self.booted = False  # Until then a failure stops the service, where gunicorn would retry it for ever.
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, self._stop_within, settings.drain_limit)
-        for number in (signal.SIGINT, signal.SIGQUIT):
-            loop.add_signal_handler(number, self._stop_within, 0)
+        brief: Brief = self.app.brief
+        logs.configure(brief.settings)
+        # Until it is booted a failure stops the service, where gunicorn would retry it for ever.
+        self.booted = not brief.first_start
+        self._brief, self._takes_work = brief, not brief.candidate
+        self._handle_signals()
 
         gc.disable()  # Imports make many objects and no garbage.
-        host = Host(settings)
-        host.start(source.read())
-        host.chores.append(lambda: source.on_change(host.catalog.apply))
+        host = Host(brief.settings, leased=True)
+        host.start(brief.source.read())
+        host.chores.append(lambda: brief.source.on_change(host.catalog.apply))
+        node = Node(host, open_store(brief.settings, brief.run_dir))
         await asyncio.sleep(0)  # Children start while the imports below run.
         from moorage.fronts.http.app import App
 
-        self.config.app = App(host, Keys(settings))
+        self.config.app = app = App(node)
+        node.peers.start()
         gc.freeze()
         gc.enable()
 
-        server = _Server(self.config)
-        listening = asyncio.create_task(server.serve(sockets=self.sockets))
+        self._listening = Listening(self.config, [listener.sock for listener in self.sockets])
+        self._stalls = StallWatch()
         try:
-            started = await self._run_until_told_to_stop(host)
-            await self._drain(host)
+            await self._work(node)
+            await self._drain(node, app)
         finally:
-            server.should_exit = True
-            await listening
+            await self._listening.stop()
             await host.stop()
-        if not started:
+            await self._flush(app)
+            await node.leave()
+        if not self.booted and self._deadline is None:
             sys.exit(Arbiter.WORKER_BOOT_ERROR)
 
-    def _stop_within(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _handle_signals(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, RETIRE, TAKE_WORK):
+            loop.add_signal_handler(number, self._obey, number)
+
+    def _obey(self, order: int) -> None:
+        if order == TAKE_WORK:
+            self._takes_work = True
+            return
+        self._retired |= order == RETIRE
+        self._terminated |= order != RETIRE
+        gracefully = order in (RETIRE, signal.SIGTERM)
+        deadline = time.monotonic() + (self._brief.settings.drain_limit if gracefully else 0)
         self._deadline = min(deadline, self._deadline or deadline)
 
-    async def _run_until_told_to_stop(self, host: Host) -> bool:
-        """Returns False if there is nothing that could ever be served."""
-        announced = False
-        while self._deadline is None:
-            servers = host.catalog.servers.values()
-            if not announced and all(server.fatal for server in servers):
-                return False
-            if not announced and host.unready() is None:
+    async def _work(self, node: Node) -> None:
+        """Until it is told to stop, or it turns out at the first start that nothing could ever be served."""
+        reported, announced = None, False
+        while self._deadline is None or (self._retired and self._awaits_successor(node)):
+            servers = node.host.catalog.servers.values()
+            if not self.booted and all(server.fatal for server in servers):
+                return
+            if self._takes_work and node.peers.standing == "starting":
+                node.take_work()
+            await self._listening.accept(self._takes_work)
+            if not announced and node.unready() is None:
                 announced = self.booted = True
-                base = host.settings.base_url
+                base = node.host.settings.base_url
                 urls = [f"{base}/mcp"] if len(servers) == 1 else [f"{base}/{server.name}/mcp" for server in servers]
                 log.info("Serving at %s", ", ".join(urls))
             if os.getppid() != self.ppid:
                 log.warning("The master process has gone")
-                self._stop_within(host.settings.drain_limit)
-            await asyncio.sleep(0.1)
-        return True
+                self._obey(signal.SIGTERM)
+            elif self.booted and node.peers.is_connected and all(server.state != "starting" for server in servers):
+                working = {server.name: server.state == "ready" for server in servers}
+                if working != reported:
+                    write_report(self._brief, reported := working)
+            await self._step()
 
-    async def _drain(self, host: Host) -> None:
+    def _awaits_successor(self, node: Node) -> bool:
+        """The new workers were told to take work just as we were told to retire."""
+        began = (self._deadline or 0) - self._brief.settings.drain_limit
+        return not node.peers.successor() and not self._terminated and time.monotonic() - began < LAME_DUCK_SECONDS
+
+    async def _step(self) -> None:
+        self._stalls.beat()
+        await asyncio.sleep(STEP_SECONDS)
+
+    async def _drain(self, node: Node, app: "App") -> None:
+        host, began = node.host, time.monotonic()
         if host.calls:
             log.info("Draining: waiting for %d calls to finish", len(host.calls))
-        while not host.drain_step() and time.monotonic() < (self._deadline or 0):
-            await asyncio.sleep(0.05)
+        while True:
+            # Once the whole service is stopping, the new workers may exit first, and somebody must listen.
+            await self._listening.accept(self._takes_work and (self._terminated or not self._retired))
+            done = node.drain_step() and not app.forwarding.carried
+            app.forwarding.wind_down()
+            if self._retired or node.peers.successor():
+                self._listening.retire_connections()
+                done &= time.monotonic() - began > LAME_DUCK_SECONDS
+            if done or time.monotonic() >= (self._deadline or 0):
+                break
+            await self._step()
         host.abandon_calls("the server shut down before it finished (see MOORAGE_DRAIN_SECONDS)")
+
+    async def _flush(self, app: "App") -> None:
+        deadline = time.monotonic() + FLUSH_SECONDS
+        while app.forwarding.visits and time.monotonic() < deadline:
+            await self._step()

@@ -20,8 +20,8 @@ class Question(NamedTuple):
 
 class Session:
     __slots__ = (
-        "active", "caller", "calls", "ended", "front", "handshake", "id", "on_lost", "outlet", "questions", "readers",
-        "server", "state", "version",
+        "active", "caller", "calls", "ended", "front", "handed_over", "handshake", "id", "on_lost", "outlet",
+        "questions", "readers", "server", "state", "version",
     )  # fmt: skip
 
     def __init__(self, session_id: str, outlet: Outlet, *, server: str, front: str, caller: str) -> None:
@@ -37,6 +37,7 @@ class Session:
         self.readers = 0
         self.active = time.monotonic()
         self.ended = False
+        self.handed_over = False  # It ended here because this worker did, so its client may still fetch results.
         self.state: Any = None  # The hosted server's side of the session.
         self.on_lost: Callable[[Session, str], None] | None = None
 

@@ -27,6 +27,10 @@ SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 LISTEN = "subscriptions/listen"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
+CHANGES = frozenset(
+    f"notifications/{change}"
+    for change in ("tools/list_changed", "prompts/list_changed", "resources/list_changed", "resources/updated")
+)
 
 MAX_DEPTH = 200  # Fixed by the parser, which is the one that the SDK uses.
 MAX_NAME_LENGTH = 256
@@ -137,6 +141,18 @@ def member(value: object, key: str) -> Json:
 def objects(value: object) -> list[Json]:
     """The objects in what should be a list of them."""
     return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def is_new_work(message: Json) -> bool:
+    """As opposed to what a call that was accepted earlier needs in order to finish."""
+    method, params = message.get("method"), member(message, "params")
+    return "id" in message and method not in (None, "ping") and "requestState" not in params and "taskId" not in params
+
+
+def task_id_in(result: Json) -> str | None:
+    """The task that a result announces, in either era's shape."""
+    task_id = (result if result.get("resultType") == "task" else member(result, "task")).get("taskId")
+    return task_id if isinstance(task_id, str) else None
 
 
 def notification(method: str, params: object = None) -> Json:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any, Literal, Protocol
 
@@ -19,6 +19,7 @@ from moorage.protocol.wire import Json
 log = logging.getLogger(__name__)
 
 State = Literal["starting", "ready", "failed"]
+Publisher = Callable[["Server", str, str | None], None]
 
 
 class OwnAuth(Protocol):
@@ -48,6 +49,8 @@ class Server(ABC):
         self.fatal = False  # The problem is one that waiting cannot cure.
         self.settled = asyncio.Event()  # The first attempt to start has ended, either way.
         self.stopping = asyncio.Event()
+        self.keeps_sessions = spec.isolation in ("shared", "stateless")  # They outlive an instance.
+        self.on_publish: Publisher | None = None
         self.calls = 0
         self.tools_changed = 0
         self.log = logging.LoggerAdapter(log, {"fields": {"server": spec.name}})
@@ -73,9 +76,17 @@ class Server(ABC):
         """For a method of the server's own, the parameter that the `Mcp-Name` header mirrors."""
         return None
 
-    def awaits_retry(self) -> bool:
-        """Whether work is suspended here until a 2026-07-28 client comes back with its input."""
-        return False
+    def adopt(self, session: Session) -> None:  # noqa: B027
+        """Takes on a session whose handshake happened on another worker."""
+
+    def occupy(self) -> None:  # noqa: B027
+        """This worker holds a lease of the server's."""
+
+    async def vacate(self, caller: str | None) -> None:  # noqa: B027
+        """Returns once the instance of `caller`, or the one for everybody, has stopped."""
+
+    def publish(self, method: str, uri: str | None) -> None:  # noqa: B027
+        """Passes on to its subscribers a change that its copy on another worker published."""
 
     def sweep(self, now: float) -> None:  # noqa: B027
         """Housekeeping, about once a second."""

@@ -63,7 +63,7 @@ async def _answer_slowly(
         elif session is None:
             await reader.send_events(headers)
         else:
-            host.replay.register(stream, session.id)
+            host.replay.register(stream, session)
             primed = session.version is not None and session.version >= wire.PRIMED_VERSION
             await reader.send_events(headers, priming_event(stream) if primed else b"")
     if session is None or call.method == "initialize":

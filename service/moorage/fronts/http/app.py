@@ -6,11 +6,12 @@ from starlette.types import Receive, Scope, Send
 
 from moorage.access.gate import Gate
 from moorage.access.keys import Keys
-from moorage.core.host import Host
-from moorage.fronts.http import pages
+from moorage.cluster.node import Node
+from moorage.fronts.http import pages, sse
 from moorage.fronts.http.events import EVENT_STREAM
 from moorage.fronts.http.exchange import Exchange, Gone
-from moorage.fronts.http.sse import Sse
+from moorage.fronts.http.forwarding import Elsewhere, Forwarding
+from moorage.fronts.http.placement import Placement
 from moorage.fronts.http.stateless import Stateless
 from moorage.fronts.http.streamable import SESSION_HEADER, Streamable, unsupported_version
 from moorage.protocol import wire
@@ -19,22 +20,28 @@ from moorage.servers.base import Server
 
 log = logging.getLogger(__name__)
 
-_ENDPOINTS = {"mcp": "GET, POST, DELETE", "sse": "GET", "messages": "POST"}
-_SESSION_VERSIONS = {None, *(version.encode() for version in wire.SESSION_VERSIONS)}
+_ENDPOINTS = {"mcp": ("POST", "GET", "DELETE"), "sse": ("GET",), "messages": ("POST",)}
+_SESSION_VERSIONS = {version.encode() for version in wire.SESSION_VERSIONS}
+_MODERN_VERSION = wire.MODERN_VERSION.encode()
 
 
 class App:
-    def __init__(self, host: Host, keys: Keys) -> None:
-        self._host = host
-        self._gate = Gate(host.settings, keys)
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._host = host = node.host
+        self.forwarding = Forwarding(node.peers, self._handle)
+        self._placement = Placement(node, self.forwarding)
+        self._gate = Gate(host.settings, Keys(host.settings))
         self._prefix = host.settings.path_prefix
         self._stateless = Stateless(host)
-        self._streamable = Streamable(host)
-        self._sse = Sse(host)
+        self._streamable = Streamable(node)
+        self._sse = sse.Sse(host)
         host.chores.append(self._follow_keys)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
+        await self._handle(Exchange(scope, receive, send))
+
+    async def _handle(self, exchange: Exchange) -> None:
         try:
             await self._route(exchange)
         except HostError as refusal:
@@ -42,6 +49,8 @@ class App:
             await exchange.refuse(refusal)
         except Gone:
             pass
+        except Elsewhere:
+            raise
         except Exception:
             log.exception("A request failed inside Moorage", extra={"fields": {"call": exchange.request_id}})
             if not exchange.responded:
@@ -83,37 +92,33 @@ class App:
 
     async def _serve(self, exchange: Exchange, server: Server, endpoint: str) -> None:
         method = exchange.scope["method"]
-        if endpoint == "mcp" and method in ("POST", "GET", "DELETE"):
-            await self._serve_mcp(exchange, server, method)
-        elif endpoint == "sse" and method == "GET":
-            await self._sse.get(exchange, server)
-        elif endpoint == "messages" and method == "POST":
-            await self._sse.post(exchange, server)
-        else:
-            allowed = _ENDPOINTS[endpoint]
+        if method not in (allowed := _ENDPOINTS[endpoint]):
             advice = " For Streamable HTTP, use /mcp." if endpoint == "sse" else ""
-            raise HostError(405, f"/{endpoint} takes only {allowed}.{advice}", headers={"allow": allowed})
-
-    async def _serve_mcp(self, exchange: Exchange, server: Server, method: str) -> None:
-        version = exchange.headers.get(b"mcp-protocol-version")
-        in_sessions_era = version in _SESSION_VERSIONS
+            methods = ", ".join(allowed)
+            raise HostError(405, f"/{endpoint} takes only {methods}.{advice}", headers={"allow": methods})
+        session_id = sse.session_id_of(exchange) if endpoint == "messages" else None
         value = await exchange.read_json(self._host.settings.max_body_bytes) if method == "POST" else None
-        if version is None and SESSION_HEADER not in exchange.headers and _has_envelope(value):
-            in_sessions_era = False  # The stateless front tells it which header is missing.
-        if in_sessions_era:
-            if method == "POST":
-                await self._streamable.post(exchange, server, value)
-            elif method == "GET":
-                await self._streamable.get(exchange, server)
-            else:
-                await self._streamable.delete(exchange, server)
-        elif version and version != wire.MODERN_VERSION.encode() and not _has_envelope(value):
-            raise unsupported_version(version.decode("latin-1"))
-        elif method == "POST":
+        modern = endpoint == "mcp" and _is_modern(exchange, value)
+        if endpoint == "mcp" and not modern and not (type(value) is dict and value.get("method") == "initialize"):
+            session_id = exchange.header(SESSION_HEADER)
+
+        placement = self._placement
+        if not placement.is_plainly_here(server, session_id, value) and await placement.send_away(
+            exchange, server, session_id, value, modern=modern
+        ):
+            return
+        if modern:
             await self._stateless.post(exchange, server, wire.check(value))
+        elif endpoint == "sse":
+            await self._sse.get(exchange, server)
+        elif endpoint == "messages":
+            await self._sse.post(exchange, server, session_id or "", value)
+        elif method == "POST":
+            await self._streamable.post(exchange, server, value)
+        elif method == "GET":
+            await self._streamable.get(exchange, server)
         else:
-            problem = "Protocol version 2026-07-28 has only POST. For notifications, call subscriptions/listen."
-            raise HostError(405, problem, headers={"allow": "POST"})
+            await self._streamable.delete(exchange, server)
 
     async def _route_other(self, exchange: Exchange) -> None:
         host, path = self._host, exchange.path
@@ -123,7 +128,7 @@ class App:
             await pages.health(host, exchange)
             return
         if reading and path == "/ready":
-            await pages.ready(host, exchange, detailed=self._gate.admits(exchange.headers))
+            await pages.ready(self._node, exchange, detailed=self._gate.admits(exchange.headers))
             return
         self._gate.check_names(exchange.headers)
         if reading and not path:
@@ -150,6 +155,22 @@ class App:
         if keys.required and (keys.callers != before or not was_required):
             valid = {name for digest, name in keys.callers.items() if digest in before}
             self._host.end_work_of(lambda caller: caller.partition("/")[0] not in valid, "its key is no longer valid")
+
+
+def _is_modern(exchange: Exchange, value: object) -> bool:
+    """Raises HostError for a request of neither era."""
+    version = exchange.headers.get(b"mcp-protocol-version")
+    if version is None:
+        # The stateless front then tells it which header is missing.
+        return SESSION_HEADER not in exchange.headers and _has_envelope(value)
+    if version in _SESSION_VERSIONS:
+        return False
+    if version != _MODERN_VERSION and not _has_envelope(value):
+        raise unsupported_version(version.decode("latin-1"))
+    if exchange.scope["method"] != "POST":
+        problem = "Protocol version 2026-07-28 has only POST. For notifications, call subscriptions/listen."
+        raise HostError(405, problem, headers={"allow": "POST"})
+    return True
 
 
 def _has_envelope(message: object) -> bool:

@@ -85,11 +85,15 @@ def as_json(stream: Stream, *, batch: bool) -> bytes:
     return b"[%b]" % b",".join(stream.unsent) if batch else b"".join(stream.unsent)
 
 
+def event(message: bytes) -> bytes:
+    return b"event: message\ndata: %b\n\n" % message
+
+
 def _frame(stream: Stream) -> bytes:
     first = stream.position + 1
     events = stream.take()
     if not stream.id:
-        return b"".join([b"event: message\ndata: %b\n\n" % event for event in events])
+        return b"".join(map(event, events))
     name = stream.id.encode()
     return b"".join([b"id: %b_%d\nevent: message\ndata: %b\n\n" % (name, *item) for item in enumerate(events, first)])
 

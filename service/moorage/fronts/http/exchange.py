@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -29,8 +29,8 @@ class Gone(Exception):
 
 class Exchange:
     __slots__ = (
-        "_request_id", "body", "caller", "headers", "message_id", "path", "receive", "responded", "scope", "send",
-        "started",
+        "_request_id", "body", "caller", "forwarded", "headers", "message_id", "path", "receive", "responded", "scope",
+        "send", "started", "wind_down",
     )  # fmt: skip
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,6 +44,8 @@ class Exchange:
         self.caller = LOCAL
         self.message_id: RequestId | None = None
         self.responded = False
+        self.forwarded = False  # Another worker has the client.
+        self.wind_down: Callable[[], None] | None = None  # Ends a standing stream, if no call depends on it.
         self._request_id = ""
 
     @property

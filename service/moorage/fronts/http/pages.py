@@ -6,6 +6,7 @@ from importlib import resources
 from string import Template
 
 from moorage import __version__
+from moorage.cluster.node import Node
 from moorage.core.host import Host
 from moorage.fronts.http.exchange import JSON, Exchange
 from moorage.protocol import wire
@@ -30,12 +31,12 @@ async def health(host: Host, exchange: Exchange) -> None:
     await exchange.respond(200, wire.encode(report), (JSON, _NO_STORE))
 
 
-async def ready(host: Host, exchange: Exchange, *, detailed: bool) -> None:
+async def ready(node: Node, exchange: Exchange, *, detailed: bool) -> None:
     """Servers' names and problems are only for those who may call them."""
-    reason = host.unready()
+    reason = node.unready()
     report: wire.Json = {"status": reason or "ready"}
     if detailed:
-        report["servers"] = {name: server.status() for name, server in host.catalog.servers.items()}
+        report["servers"] = {name: server.status() for name, server in node.host.catalog.servers.items()}
     await exchange.respond(503 if reason else 200, wire.encode(report), (JSON, _NO_STORE))
 
 

@@ -13,6 +13,15 @@ from moorage.servers.base import Server
 FRONT = "sse"
 
 
+def session_id_of(exchange: Exchange) -> str:
+    query = parse_qs(exchange.scope["query_string"].decode("latin-1"))
+    if "sessionId" not in query:
+        advice = "Post to the address in the `endpoint` event of /sse, or use Streamable HTTP at /mcp."
+        raise HostError(400, f"The request has no sessionId. {advice}")
+    session_id: str = query["sessionId"][0]
+    return session_id
+
+
 class Sse:
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -25,19 +34,14 @@ class Sse:
         session = Duplex(host, server, stream, front=FRONT, caller=exchange.caller).session
         folder = quote(exchange.path.rpartition("/")[0])
         endpoint = f"{host.settings.path_prefix}{folder}/messages?sessionId={session.id}"
+        exchange.wind_down = lambda: None if session.calls else stream.close()
         try:
             with reading(exchange, stream, host.settings.heartbeat_seconds) as reader:
                 await reader.send_events(opening=f"event: endpoint\ndata: {endpoint}\n\n".encode())
         finally:
             host.sessions.end(session, "its event stream closed")
 
-    async def post(self, exchange: Exchange, server: Server) -> None:
-        query = parse_qs(exchange.scope["query_string"].decode("latin-1"))
-        if "sessionId" not in query:
-            advice = "Post to the address in the `endpoint` event of /sse, or use Streamable HTTP at /mcp."
-            raise HostError(400, f"The request has no sessionId. {advice}")
-        value = await exchange.read_json(self._host.settings.max_body_bytes)
-        session_id = query["sessionId"][0]
+    async def post(self, exchange: Exchange, server: Server, session_id: str, value: object) -> None:
         session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
         assert isinstance(session.outlet, Duplex)
         session.outlet.receive(value, exchange)

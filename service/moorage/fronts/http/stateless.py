@@ -39,6 +39,8 @@ class Stateless:
         envelope.check(message, headers, server.name_param(call.method))
         if call.method == "tools/call":
             await self._mirrored.check(server, call, headers)
+        elif call.method == wire.LISTEN:
+            exchange.wind_down = lambda: self._host.end_listens([call])
         self._host.dispatch(server, call)
         await answer(self._host, exchange, stream, call, status_of=_status_of)
 

@@ -2,12 +2,12 @@
 
 from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
 
-from moorage.core.host import Host
-from moorage.core.streams import Standalone, Stream
+from moorage.cluster.node import Node
+from moorage.core.streams import STANDALONE, Standalone, Stream
 from moorage.fronts.http.answers import answer, open_stream
 from moorage.fronts.http.events import EVENT_STREAM, priming_event, reading
 from moorage.fronts.http.exchange import Exchange
-from moorage.protocol import wire
+from moorage.protocol import ids, wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, quoted
 from moorage.protocol.session import Session
@@ -24,8 +24,9 @@ _INITIALIZE = (
 
 
 class Streamable:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, node: Node) -> None:
+        self._host = node.host
+        self._records = node.records
 
     async def post(self, exchange: Exchange, server: Server, value: object) -> None:
         if isinstance(value, dict) and value.get("method") == "initialize" and "id" in value:
@@ -35,7 +36,7 @@ class Streamable:
         if SESSION_HEADER in exchange.headers or server.spec.isolation != "stateless":
             if SESSION_HEADER not in exchange.headers:
                 wire.check(value)
-            session = self._session(exchange, server)
+            session = await self._session(exchange, server)
             server = self._host.server_of(session)
         # The specification says which revision to assume where nothing names one.
         version = (session and session.version) or exchange.header(b"mcp-protocol-version") or wire.BATCH_VERSION
@@ -49,6 +50,8 @@ class Streamable:
                     message, stream, server=server.name, front=FRONT, version=version, caller=exchange.caller,
                     session=session, request=exchange,
                 )  # fmt: skip
+                if session and call.method == wire.CANCELLED:
+                    self._records.cancel_elsewhere(session, call.param("requestId"))
                 self._host.dispatch(server, call)
                 answered = call if call.id is not None else answered
             elif session:
@@ -68,57 +71,99 @@ class Streamable:
             caller=exchange.caller, session=session, request=exchange,
         )  # fmt: skip
         host.dispatch(server, call)
+        if server.keeps_sessions:
+            await self._record(session, server, call, stream)
         await answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())])
         if session.version is None:
             host.sessions.end(session, "its handshake failed")
 
+    async def _record(self, session: Session, server: Server, call: Call, stream: Stream) -> None:
+        """Before the client is answered, since its next request may reach any worker."""
+        while not call.done:
+            await stream.wait()
+        try:
+            if call.result is not None:
+                await self._records.create(session, call.result)
+        except HostError:
+            self._host.sessions.end(session, "it could not be stored")
+            raise
+
     async def get(self, exchange: Exchange, server: Server) -> None:
-        host = self._host
         if SESSION_HEADER not in exchange.headers and server.spec.isolation == "stateless":
             raise HostError(405, f"POST a JSON-RPC message here. {self._example(exchange)}", headers={"allow": "POST"})
-        session = self._session(exchange, server)
+        session_id = self._session_id(exchange)
         if not exchange.accepts(EVENT_STREAM):
             raise HostError(406, "A GET opens an event stream. Send `Accept: text/event-stream`.")
-        if last_event := exchange.header(b"last-event-id"):
-            stream = self._resume(session, last_event)
-        else:
-            host.refuse_if_draining()
-            assert isinstance(session.outlet, Standalone)
-            stream = session.outlet.open()
-            if not stream.id:
-                host.replay.register(stream, session.id)
-        primed = (session.version or "") >= wire.PRIMED_VERSION and not (last_event and stream.unsent)
-        session.readers += 1
-        try:
-            with reading(exchange, stream, host.settings.heartbeat_seconds) as reader:
-                await reader.send_events(opening=priming_event(stream) if primed else b"")
-        finally:
-            session.readers -= 1
-            host.sessions.touch(session)
+        last_event = exchange.header(b"last-event-id") or ""
+        if last_event and STANDALONE not in last_event:
+            stream = await self._resume_call(exchange, server, session_id, last_event)
+            await self._send(exchange, stream, stream.session, resumed=True)
+            return
+        session = await self._session(exchange, server)
+        assert isinstance(session.outlet, Standalone)
+        if not session.calls:
+            self._host.refuse_if_draining()
+        stream = session.outlet.open()
+        if ids.worker_of(last_event) == ids.worker and (stream.id or not server.keeps_sessions):
+            stream_id, number = _split(last_event)
+            if stream.id != stream_id or not stream.rewind(number):
+                raise _gap()
+        elif last_event:
+            self._records.catch_up(session)
+        if not stream.id:
+            self._host.replay.register(stream, session, STANDALONE)
+        self._records.hold_stream(session)
+        await self._send(exchange, stream, session, resumed=bool(last_event))
 
-    def _resume(self, session: Session, last_event: str) -> Stream:
-        stream_id, _, number = last_event.rpartition("_")
-        if not (number.isascii() and number.isdigit() and len(number) < 20):
-            raise HostError(400, f"{quoted(last_event)} is not one of our event ids. Send the last id you received.")
+    async def _send(self, exchange: Exchange, stream: Stream, session: Session | None, *, resumed: bool) -> None:
+        version = (session and session.version) or ""
+        opening = priming_event(stream) if version >= wire.PRIMED_VERSION and not (resumed and stream.unsent) else b""
+        exchange.wind_down = stream.hang_up
+        with reading(exchange, stream, self._host.settings.heartbeat_seconds) as reader:
+            if session is None:
+                await reader.send_events()
+                return
+            session.readers += 1
+            try:
+                await reader.send_events(opening=opening)
+            finally:
+                session.readers -= 1
+                self._host.sessions.touch(session)
+
+    async def _resume_call(self, exchange: Exchange, server: Server, session_id: str, last_event: str) -> Stream:
+        """Needs no live session: a result can be fetched after the worker that held both has gone."""
+        stream_id, number = _split(last_event)
+        asker = session_id, server.name, exchange.caller
         stream = self._host.replay.streams.get(stream_id)
-        if stream is None or stream.session_id != session.id or not stream.rewind(int(number)):
-            raise HostError(
-                410,
-                "The stream cannot be resumed without a gap: the events after that id are no longer kept. "
-                "MOORAGE_REPLAY_SECONDS and MOORAGE_REPLAY_BYTES set how much is.",
-            )
-        return stream
+        if stream and (session := stream.session):
+            stream = stream if stream.is_resumable() and (session.id, session.server, session.caller) == asker else None
+        elif ids.worker_of(stream_id) != ids.worker:
+            stream = await self._records.saved_stream(stream_id, asker)
+        if stream and stream.rewind(number):
+            return stream
+        if stream is None and server.keeps_sessions and not self._host.sessions.get(session_id):
+            await self._records.load(session_id, server, exchange.caller)
+        elif stream is None:
+            await self._session(exchange, server)
+        raise _gap()
 
     async def delete(self, exchange: Exchange, server: Server) -> None:
-        self._host.sessions.end(self._session(exchange, server), "its client closed it")
+        session = await self._session(exchange, server)
+        await self._records.delete(session)
+        self._host.sessions.end(session, "its client closed it")
         await exchange.respond(200, headers=())
 
-    def _session(self, exchange: Exchange, server: Server) -> Session:
-        session_id = exchange.header(SESSION_HEADER)
-        if not session_id:
-            problem = "The request has no Mcp-Session-Id header. Open a session, and send back the id that you get."
-            raise HostError(400, f"{problem} {self._example(exchange)}")
-        return self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
+    def _session_id(self, exchange: Exchange) -> str:
+        if session_id := exchange.header(SESSION_HEADER):
+            return session_id
+        problem = "The request has no Mcp-Session-Id header. Open a session, and send back the id that you get."
+        raise HostError(400, f"{problem} {self._example(exchange)}")
+
+    async def _session(self, exchange: Exchange, server: Server) -> Session:
+        sessions, session_id = self._host.sessions, self._session_id(exchange)
+        if server.keeps_sessions and sessions.get(session_id) is None:
+            self._records.restore(await self._records.load(session_id, server, exchange.caller), server)
+        return sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
 
     def _example(self, exchange: Exchange) -> str:
         key = ' -H "Authorization: Bearer $KEY"' if exchange.headers.keys() & {b"authorization", b"x-api-key"} else ""
@@ -133,4 +178,19 @@ def unsupported_version(version: str) -> HostError:
         f"Unsupported protocol version {quoted(version)}. Use one of {', '.join(supported)}.",
         code=UNSUPPORTED_PROTOCOL_VERSION,
         data={"supported": supported, "requested": version[: wire.MAX_NAME_LENGTH]},
+    )
+
+
+def _split(last_event: str) -> tuple[str, int]:
+    stream_id, _, number = last_event.rpartition("_")
+    if not (number.isascii() and number.isdigit() and len(number) < 20):
+        raise HostError(400, f"{quoted(last_event)} is not one of our event ids. Send the last id you received.")
+    return stream_id, int(number)
+
+
+def _gap() -> HostError:
+    return HostError(
+        410,
+        "The stream cannot be resumed without a gap: its worker died, or the events after that id are no longer kept. "
+        "MOORAGE_REPLAY_SECONDS and MOORAGE_REPLAY_BYTES set how much is.",
     )

@@ -1,5 +1,6 @@
 """Every touch of a private name of the mcp SDK or FastMCP. tests/unit/test_sdk_seams.py holds them to the pin."""
 
+import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,11 +9,14 @@ from typing import Any
 from mcp.server import MCPServer, Server
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.connection import Connection
+from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateSecurity
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from opentelemetry import trace
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
 from moorage.logs import adopt
+from moorage.protocol import ids
 from moorage.protocol.errors import StartError
 
 
@@ -51,6 +55,37 @@ def _take_apart_fastmcp(target: Any) -> Hosted:
         # Its authorization checks and the scope of its state both depend on the transport.
         lambda front: set_transport(front if front in ("stdio", "sse") else "streamable-http"),
     )
+
+
+class _SharedCodec:
+    """Looks the secret up at each use: a server is built at import, before the workers have agreed on one."""
+
+    _of = staticmethod(functools.lru_cache(1)(lambda secret: AESGCMRequestStateCodec([secret])))
+
+    def seal(self, payload: bytes) -> str:
+        return self._of(ids.secret).seal(payload)
+
+    def unseal(self, token: str) -> bytes:
+        return self._of(ids.secret).unseal(token)
+
+
+def share_request_state_key() -> None:
+    """A server without a key of its own makes one for each process, and then no other worker could take a retry."""
+
+    def ephemeral(cls: type[RequestStateSecurity], /, **options: Any) -> RequestStateSecurity:
+        return cls(codec=_SharedCodec(), **options)
+
+    RequestStateSecurity.ephemeral = classmethod(ephemeral)  # type: ignore[method-assign, assignment]
+
+
+def open_bus(kernel: Server[Any], max_streams: int) -> InMemorySubscriptionBus | None:
+    """The server's subscription bus, unless it brought one that already spans processes."""
+    entry = kernel.get_request_handler("subscriptions/listen")
+    if entry is None or not isinstance(handler := entry.handler, ListenHandler):
+        return None
+    if handler._max_subscriptions == ListenHandler(handler._bus)._max_subscriptions:
+        handler._max_subscriptions = max_streams  # Its author chose no limit, so ours applies.
+    return handler._bus if type(handler._bus) is InMemorySubscriptionBus else None
 
 
 def drop_idle_tracing(kernel: Server[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from collections import OrderedDict
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -9,6 +10,7 @@ import anyio
 from mcp.server.connection import Connection, NotifyOnlyOutbound
 from mcp.server.runner import ServerRunner, aclose_shielded, modern_on_notify
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
+from mcp_types import InitializeRequestParams
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
@@ -21,20 +23,26 @@ from moorage.protocol.wire import Json
 from moorage.servers.base import Server, log
 from moorage.servers.python import sdk
 from moorage.servers.python.auth import ServersOwnAuth
+from moorage.servers.python.bus import bridge_of
 from moorage.servers.python.context import CallContext, SessionChannel
 from moorage.servers.python.load import load
 
 CLEANUP_SECONDS = 2
+KEPT_RUNNERS = 1024
 
 
 class PythonServer(Server):
     def __init__(self, spec: ServerSpec, settings: Settings) -> None:
         super().__init__(spec, settings)
         assert spec.python
+        sdk.share_request_state_key()
         self._hosted = hosted = sdk.take_apart(load(spec.python, spec.cwd), spec.python)
         self._kernel = hosted.kernel
         self._lifespan_state: Any = None
         self._lifespan_context = contextvars.Context()
+        self._runners: OrderedDict[Session, None] = OrderedDict()
+        bus = sdk.open_bus(self._kernel, settings.max_streams)
+        self._bridge = bridge_of(bus) if bus else None
         if settings.transport == "stdio":
             return  # As under the SDK, a server's HTTP auth and routes play no part on stdio.
         if hosted.guarded_app:
@@ -46,6 +54,9 @@ class PythonServer(Server):
         try:
             async with AsyncExitStack() as stack:
                 await self._enter_lifespan(stack)
+                if self._bridge:
+                    self._bridge.announcers.append(self._announce)
+                    stack.callback(self._bridge.announcers.remove, self._announce)
                 self.now_ready()
                 await self.stopping.wait()
                 if self.tasks:
@@ -75,8 +86,18 @@ class PythonServer(Server):
         self.spawn(self._serve(call), None if call.request else self._lifespan_context.copy())
 
     def release(self, session: Session) -> None:
-        if session.state and sdk.has_cleanup(session.state.connection):
-            self.spawn(aclose_shielded(session.state.connection))
+        self._runners.pop(session, None)
+        runner, session.state = session.state, None
+        if runner and sdk.has_cleanup(runner.connection):
+            self.spawn(aclose_shielded(runner.connection))
+
+    def _announce(self, method: str, uri: str | None) -> None:
+        if self.on_publish:
+            self.on_publish(self, method, uri)
+
+    def publish(self, method: str, uri: str | None) -> None:
+        if self._bridge:
+            self.spawn(self._bridge.publish_foreign(method, uri))
 
     def input_schema(self, tool: str) -> Json | None:
         lookup = self._kernel.get_tool_input_schema
@@ -128,9 +149,28 @@ class PythonServer(Server):
             if call.request is None:
                 connection.outbound = NotifyOnlyOutbound(context)
             return ServerRunner(self._kernel, connection, self._lifespan_state)
-        if session.state is None:
-            session_id = session.id if session.front == "sessions" else None
-            connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
-            session.state = ServerRunner(self._kernel, connection, self._lifespan_state)
-        runner: ServerRunner[Any] = session.state
+        runner: ServerRunner[Any] = session.state or self._open_runner(session)
         return runner
+
+    def _open_runner(self, session: Session) -> ServerRunner[Any]:
+        session_id = session.id if session.front == "sessions" else None
+        connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
+        if session.version:
+            connection.protocol_version = session.version
+            connection.client_params = InitializeRequestParams.model_validate(session.handshake, by_name=False)
+            connection.initialized.set()
+        runner = ServerRunner(self._kernel, connection, self._lifespan_state)
+        if not session.ended:
+            session.state = runner
+            if self.spec.isolation == "stateless":
+                self._runners[session] = None
+                self._shed_runners()
+        return runner
+
+    def _shed_runners(self) -> None:
+        """An idle session of a `stateless` server needs none: it is rebuilt, as it would be on another worker."""
+        while len(self._runners) > KEPT_RUNNERS:
+            session, _ = self._runners.popitem(last=False)
+            connection = session.state.connection
+            if session.version and not (session.calls or connection.state or sdk.has_cleanup(connection)):
+                session.state = None

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
-from moorage.protocol.call import Call
+from moorage.protocol import wire
+from moorage.protocol.call import Call, Collector
 from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, StartError, busy
 from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
@@ -49,7 +50,7 @@ class Backoff:
 class Pool(Server):
     """Instances are kept under a key: a session, a caller's name, or EVERYBODY."""
 
-    def __init__(self, spec: ServerSpec, settings: Settings) -> None:
+    def __init__(self, spec: ServerSpec, settings: Settings, *, leased: bool) -> None:
         super().__init__(spec, settings)
         self._remote = None
         if spec.url:
@@ -57,7 +58,7 @@ class Pool(Server):
 
             self._remote = Remote(spec, settings)
         self._cap = spec.max_instances or (settings.max_sessions if spec.url else settings.max_instances)
-        self._one_for_all = spec.isolation in ("shared", "stateless")
+        self._one_for_all = self.keeps_sessions
         self._modern: bool | None = None  # Unknown until a probe has succeeded, and again after a failed start.
         self._instances: dict[Hashable, Instance] = {}
         self._keys: dict[Instance, Hashable] = {}
@@ -68,14 +69,46 @@ class Pool(Server):
         self._crashes: dict[Hashable, Backoff] = {}
         self._last_crash: str | None = None
         self._needs_probe = asyncio.Event()
+        self._prober: asyncio.Task[None] | None = None
+        self._running = False
+        self._standing_by = leased and spec.isolation == "shared"  # Another worker may have the one instance.
+        if self._standing_by:
+            self.now_ready()
+
+    def occupy(self) -> None:
+        if self._standing_by:
+            self._standing_by, self.state = False, "starting"
+            self.settled.clear()
+        if self._running and self._prober is None:
+            self._prober = self.spawn(self._probe_when_needed())
+
+    async def vacate(self, caller: str | None) -> None:
+        if caller is None and self.spec.isolation == "shared":
+            self._standing_by, self._modern, self._spare = True, None, None
+            self._stop_probing()
+            self.now_ready()
+            leaving = list(self._living)
+        else:
+            leaving = [self._instances[caller]] if caller in self._instances else []
+        for instance in leaving:
+            instance.end()
+        await asyncio.gather(*(instance.life for instance in leaving), return_exceptions=True)
+
+    def _stop_probing(self) -> None:
+        if self._prober:
+            self._prober.cancel()
+            self._prober = None
 
     async def run(self) -> None:
-        prober = self.spawn(self._probe_when_needed())
+        self._running = True
+        if not self._standing_by:
+            self.occupy()
         try:
             await self.stopping.wait()
         finally:
+            self._running = False
             self.stopping.set()
-            prober.cancel()
+            self._stop_probing()
             for instance in list(self._living):
                 instance.end()
             if self.tasks:
@@ -256,8 +289,14 @@ class Pool(Server):
             shared.dialect.release(session)
         self._members.pop(session, None)
 
-    def awaits_retry(self) -> bool:
-        return any(instance.dialect and instance.dialect.awaits_retry() for instance in self._instances.values())
+    def adopt(self, session: Session) -> None:
+        self._members[session] = Wishes()
+        if (instance := self._instances.get(EVERYBODY)) and instance.dialect:
+            message = wire.request(0, "initialize", session.handshake)
+            version = session.version or ""
+            instance.dialect.start(
+                Call(message, Collector(), server=self.name, front=session.front, version=version, session=session)
+            )
 
     def sweep(self, now: float) -> None:
         if not self._one_for_all:
@@ -267,4 +306,6 @@ class Pool(Server):
         self._replenish()
 
     def status(self) -> Json:
+        if self._standing_by:
+            return super().status() | {"instances": "on another worker"}
         return super().status() | {"instances": len(self._instances), "lastCrash": self._last_crash}
