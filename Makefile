@@ -6,7 +6,7 @@ BIN := .venv/bin
 .PHONY: help run up down logs keys build check test e2e conformance bench
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 run: .venv/.runtime ## Serve without Docker: the built-in server on WORK_DIR, or CONFIG=path
 	@exec $(BIN)/moorage serve $${CONFIG:+--config "$$CONFIG"} $(ARGS)
@@ -43,6 +43,8 @@ conformance: .venv/.dev ## Run the official MCP suite, directly and through ngin
 
 bench: .venv/.dev ## Measure the cost of a call beside other hosts
 	PATH="$$PWD/$(BIN):$$PATH" $(BIN)/python -m tests.benchmarks $(ARGS)
+
+include $(wildcard infra/*/targets.mk)
 
 .venv/.%: requirements/%.txt pyproject.toml
 	@sh scripts/venv.sh $<
