@@ -21,7 +21,11 @@ log = logging.getLogger(__name__)
 
 SECTIONS = ("mcpServers", "servers", "mcp")
 # Keys of other tools that look like a slip for one of ours.
-FOREIGN = frozenset({"enabled", "envs", "defaults", "timeout", "startupTimeout", "startup_timeout_sec", "comment"})
+FOREIGN = re.compile(r"envs|defaults|timeout|startuptimeout\w*|comment")
+MAX_SLIP = 2  # A key that is longer than ours by more, such as "disabledTools", is another word.
+
+# Comments and strings, so that the escapes of the second can be told from backslashes in the first.
+_SPANS = re.compile(r"""//[^\n]*|/\*.*?\*/|(?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
 
 Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if type(value) in (bool, int, float) else value)]
 
@@ -29,15 +33,27 @@ Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if type(v
 def refuse_near_misses(given: Iterable[str], known: Iterable[str]) -> None:
     by_spelling = {key.lower(): key for key in known}
     for key in given:
-        if key not in by_spelling.values() and key not in FOREIGN:
-            for close in difflib.get_close_matches(re.sub(r"[_ -]", "", key.lower()), by_spelling, 1, 0.74):
-                if key[:1].lower() == close[:1]:
+        spelling = re.sub(r"[_ -]", "", key.lower())
+        if key not in by_spelling.values() and not FOREIGN.fullmatch(spelling):
+            for close in difflib.get_close_matches(spelling, by_spelling, 1, 0.74):
+                if key[:1].lower() == close[:1] and len(spelling) <= len(close) + MAX_SLIP:
                     raise ValueError(f'"{key}" is not a key. Did you mean "{by_spelling[close]}"?')
 
 
-class Entry(BaseModel):
+class Switch(BaseModel):
+    """Read first, since nothing else about a server that is off has to be right."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="ignore")
 
+    disabled: bool | None = None
+    enabled: bool | None = None
+
+    @property
+    def is_off(self) -> bool:
+        return bool(self.disabled) or self.enabled is False
+
+
+class Entry(Switch):
     command: str | None = None
     args: list[Text] = []
     env: dict[str, Text | None] = {}
@@ -47,7 +63,6 @@ class Entry(BaseModel):
     headers: dict[str, Text] = {}
     python: str | None = None
     type: Literal["stdio", "local", "http", "streamable-http", "streamableHttp", "streamable_http", "sse"] | None = None
-    disabled: bool = False
     isolation: Isolation | None = None
     max_instances: PositiveInt | None = None
     start_timeout_seconds: Seconds | None = None
@@ -74,9 +89,9 @@ def load(path: Path) -> list[ServerSpec]:
     document = _read(path)
     specs, problems = [], []
     for title, entry in _entries(path, document).items():
-        if isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False):
-            continue
         try:
+            if isinstance(entry, dict) and Switch.model_validate(entry).is_off:
+                continue
             specs.append(_spec(title, Entry.model_validate(entry), path))
         except ValidationError as error:
             for problem in error.errors(include_input=False):
@@ -96,13 +111,23 @@ def load(path: Path) -> list[ServerSpec]:
 
 def _read(path: Path) -> Any:
     try:
-        return json5.loads(path.read_text("utf-8-sig"), allow_duplicate_keys=False)
+        text = path.read_text("utf-8-sig")
+        _refuse_lone_backslashes(text)
+        return json5.loads(text, allow_duplicate_keys=False, parse_float=str)  # An argument 3.10 is not 3.1.
     except OSError as error:
         raise StartError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise StartError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise StartError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
+
+
+def _refuse_lone_backslashes(text: str) -> None:
+    """JSON forbids them. JSON5 drops them, which would quietly change a path or a pattern."""
+    for span in _SPANS.finditer(text):
+        if set(re.findall(r"\\(.)", span["string"] or "")) - set("\"'\\/bfnrtu"):
+            line = text.count("\n", 0, span.start()) + 1
+            raise ValueError(f"line {line} has a single backslash in a string. Write each one twice")
 
 
 def _entries(path: Path, document: Any) -> dict[str, Any]:

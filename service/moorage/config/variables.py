@@ -6,7 +6,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-_REFERENCE = re.compile(r"\$\{(?:(env|input):)?([\w./-]+?)(?::-([^}]*))?\}")
+# A default may hold braces of its own, as in ${A:-${B}}.
+_REFERENCE = re.compile(r"\$\{(?:(env|input):)?([\w./-]+?)(?::-((?:\{[^{}]*\}|[^}])*+))?\}")
 
 
 class Variables:
@@ -31,7 +32,7 @@ class Variables:
             name = re.sub(r"\W", "_", name).upper()  # An editor would prompt for it. We have nobody to ask.
         value = (None if kind else self._of_editors.get(name)) or os.environ.get(name)
         if default is not None:
-            return value or default
+            return value or self.expand(default)
         if value is None:
             raise ValueError(f"The variable {name} is not set. Set it, or give a default: ${{{name}:-value}}")
         return value
