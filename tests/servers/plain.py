@@ -112,6 +112,13 @@ def call_tool(request_id, params):
             return text(arguments.get("label", "released"))
         case "ask" | "sample" | "roots":
             return ask(name, params)
+        case "ask_late":
+            progress(1)
+            while not Path(arguments["gate"]).exists():
+                time.sleep(0.02)
+            result = ask("ask", params)
+            Path(f"{arguments['gate']}.answer").write_text(json.dumps(result))
+            return result
         case "log":
             for level in ("info", "error") if not NEW or META + "logLevel" in meta else ():
                 if level == "error" or meta.get(META + "logLevel") != "error":
@@ -147,6 +154,16 @@ def misbehave(name, request_id, arguments):
             reading.clear()
         case "grandchild":
             return text(subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"]).pid)
+        case "bytes":
+            sys.stdout.buffer.write(arguments["latin1"].replace("ID", str(request_id)).encode("latin-1"))
+            sys.stdout.flush()
+            return None
+        case "signal":
+            os.kill(os.getpid(), arguments["number"])
+        case "pester":
+            for _ in range(arguments["times"]):
+                send(id="x" * 10_000, method="ping")
+            reading.clear()
         case "raw":
             write(f'{{"jsonrpc":"2.0","id":{request_id},{arguments["json"]}}}\n')
             return None
@@ -220,6 +237,8 @@ def main():
     if "hang" not in QUIRKS:
         reading.set()
     while reading.wait() and (line := sys.stdin.readline()):
+        if "echoes" in QUIRKS:
+            write(f"Received: {line}")
         message = json.loads(line)
         method, params = message.get("method"), message.get("params") or {}
         if method is None:
@@ -229,7 +248,7 @@ def main():
             listens.pop(params["requestId"], None)
         elif "id" not in message:
             told.append(method)
-        elif params.get("name") in ("hold", *QUESTIONS):
+        elif params.get("name") in ("hold", "ask_late", *QUESTIONS):
             threading.Thread(target=respond, args=(message["id"], method, params), daemon=True).start()
         else:
             respond(message["id"], method, params)

@@ -31,6 +31,8 @@ if __name__ == "__main__":
     server = getattr(importlib.import_module(module), attribute)
     if hasattr(server, "http_app"):
         app = server.http_app(transport="sse" if kind == "sse" else "http")
+    elif kind == "sse-at-events":  # Nothing in its URL tells a client which transport this is.
+        app = server.sse_app(sse_path="/events")
     else:
         app = server.sse_app() if kind == "sse" else server.streamable_http_app()
     app = only(kind, app) if kind in ("old", "new") else app

@@ -85,6 +85,20 @@ def text_of(reply):
     return reply["result"]["content"][0]["text"]
 
 
+def refusal(response, status):
+    """The message of an error that the host made, once its status and its shape have been checked."""
+    body = response.text()
+    assert response.status == status, body
+    return host_error(json.loads(body))
+
+
+def host_error(reply):
+    error = reply["error"]
+    assert {"version", "requestId", "elapsedMs"} <= error["data"].keys(), reply
+    assert "Traceback" not in json.dumps(reply)
+    return error["message"]
+
+
 class Inbox(queue.Queue):
     """Messages in the order they came. None marks the end of a stream."""
 
@@ -206,6 +220,18 @@ class Client:
 
     def start(self, tool, request_id=None, **arguments):
         return self.begin(self.message("tools/call", {"name": tool, "arguments": arguments}, request_id))
+
+    def hold(self, gate, **arguments):
+        """Starts a call that runs until the file `gate` exists, and returns once it is running."""
+        inbox = self.start("hold", gate=str(gate), **arguments)
+        inbox.until("notifications/progress")
+        return inbox
+
+    def ping(self):
+        """The HTTP status of a request in this session."""
+        response = self.post(self.message("ping"))
+        response.text()
+        return response.status
 
     def answer(self, question):
         self.send({"jsonrpc": "2.0", "id": question["id"], "result": ANSWERS[question["method"]]})

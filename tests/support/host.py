@@ -1,6 +1,7 @@
 """Starts real Moorage processes for tests."""
 
 import contextlib
+import hashlib
 import json
 import os
 import socket
@@ -39,6 +40,26 @@ def environment(state_dir, extra=None):
     return inherited | {name: str(value) for name, value in (scratch | (extra or {})).items()}
 
 
+def keys_of(*callers):
+    """The setting that gives each caller the key that `key_of` sends."""
+    entries = (f"{name}:{hashlib.sha256(key_of(name)['x-api-key'].encode()).hexdigest()}" for name in callers)
+    return {"MOORAGE_KEYS": ",".join(entries)}
+
+
+def key_of(caller):
+    return {"x-api-key": f"the-key-of-{caller}"}
+
+
+def run(*args, env=None, cwd=ROOT, **streams):
+    """Runs `moorage ARGS` to its end."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    if "input" not in streams:
+        streams.setdefault("stdin", subprocess.DEVNULL)
+    with tempfile.TemporaryDirectory() as state:
+        command = [*MOORAGE, *map(str, args)]
+        return subprocess.run(command, env=environment(state, env), cwd=cwd, text=True, timeout=90, **streams)
+
+
 @dataclass
 class Host:
     process: subprocess.Popen
@@ -63,6 +84,15 @@ class Host:
 
     def log(self):
         return (self.state_dir / "log").read_text()
+
+    def logged(self, text):
+        """Waits for a record whose message has `text`, and returns it."""
+
+        def find():
+            records = [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
+            return next((record for record in records if text in record["message"]), None)
+
+        return wait_for(find, what=f"{text!r} in the log")
 
     def get(self, path):
         with urllib.request.urlopen(self.url + path, timeout=10) as response:

@@ -5,10 +5,13 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import psutil
 
-from tests.support.host import ROOT, free_port, wait_for
+from tests.support.client import Response
+from tests.support.host import ROOT, free_port, serve, wait_for
 
 SAMPLE = "tests/servers/sample.py:server"
 PLAIN = str(ROOT / "tests/servers/plain.py")
@@ -25,6 +28,22 @@ def entry(command, **keys):
 def write_config(path, servers, **rest):
     path.write_text(json.dumps({"mcpServers": servers, **rest}))
     return path
+
+
+def statuses(host, headers=None):
+    """What /ready says of each server, whether or not the host is ready."""
+    return Response("GET", f"{host.url}/ready", headers=headers).json()["servers"]
+
+
+@contextlib.contextmanager
+def serve_all(servers, env=None, headers=None):
+    """Hosts `servers` from the file `host.config`, from when each has started or failed to."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = write_config(Path(folder, "mcp.json"), servers)
+        with serve("--config", config, env=env, wait="/health") as host:
+            host.config = config
+            wait_for(lambda: all(s["state"] in ("ready", "failed") for s in statuses(host, headers).values()), 60)
+            yield host
 
 
 def children(host):

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 from typing import Any
 
 import msgspec
@@ -48,14 +49,19 @@ def encode(message: object) -> bytes:
         return json.dumps(message, separators=(",", ":")).encode()
 
 
-def decode(data: bytes | str) -> Any:
+def decode(data: bytes) -> Any:
     """What a hosted server sent. Raises ValueError or RecursionError."""
     try:
         return _decode(data)
-    except msgspec.DecodeError:
-        # A JavaScript server that shortens a string can cut an emoji in half. Its own clients accept the
-        # escape that results, so dropping the message would hang a call that works without us.
-        return json.loads(data)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        # A server that shortens a string can cut an emoji or a UTF-8 sequence in half. JavaScript clients accept
+        # either, so dropping the message would hang a call that works without us.
+        return json.loads(data.decode(errors="replace"), parse_float=_finite, parse_constant=_finite)
+
+
+def _finite(text: str) -> float | None:
+    """JSON has no NaN or infinity, so they must not be written out again."""
+    return number if math.isfinite(number := float(text)) else None
 
 
 def parse(data: bytes) -> Any:
@@ -104,7 +110,7 @@ def check(message: Any) -> Json:
         problem = f"Send one JSON object. Only sessions of protocol version {BATCH_VERSION} may send a batch."
     elif message.get("jsonrpc") != "2.0":
         problem = 'Add "jsonrpc": "2.0".'
-    elif "id" in message and not is_id(message["id"]) and (message["id"] is not None or "error" not in message):
+    elif "id" in message and not is_id(message["id"]) and not _answers_nothing(message):
         problem = f'Its "id" must be a 64-bit integer, or a string of at most {MAX_NAME_LENGTH} characters.'
     elif "method" not in message:
         if "id" in message and (type(message.get("result")) is dict or _is_error(message.get("error"))):
@@ -126,6 +132,11 @@ def check_batch(value: Any, version: str | None) -> list[Json]:
     if not 0 < len(value) <= MAX_BATCH:
         raise HostError(400, f"A batch must hold 1 to {MAX_BATCH} messages.", code=INVALID_REQUEST)
     return [check(message) for message in value]
+
+
+def _answers_nothing(message: Json) -> bool:
+    """An error about a message whose id could not be read is the only one that may have a null id."""
+    return message["id"] is None and "error" in message and "method" not in message
 
 
 def _is_error(value: object) -> bool:

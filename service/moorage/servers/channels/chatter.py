@@ -17,10 +17,9 @@ class Chatter:
     """It goes to our log at a bounded rate, without the secrets that the server was given."""
 
     def __init__(self, spec: ServerSpec) -> None:
-        self._secrets = sorted(
-            ((value, name) for name, value in (spec.env | spec.headers).items() if len(value) >= SECRET_LENGTH),
-            key=lambda secret: -len(secret[0]),
-        )
+        # Output is logged a line at a time, so a secret of several lines must be looked for in the same way.
+        parts = [(part, name) for name, value in (spec.env | spec.headers).items() for part in value.splitlines()]
+        self._secrets = sorted((part for part in parts if len(part[0]) >= SECRET_LENGTH), key=lambda p: -len(p[0]))
         self._server = spec.name
         self._second = 0
         self._count = 0

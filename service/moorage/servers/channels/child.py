@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import logging
 import os
 import re
@@ -10,12 +11,13 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Any, cast
+from typing import cast
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.protocol import wire
-from moorage.protocol.lines import Lines, Oversized
+from moorage.protocol.errors import HostError, failed
+from moorage.protocol.lines import EDGE_BYTES, Lines, Oversized
 from moorage.protocol.wire import Json
 from moorage.servers.channels import reaper
 from moorage.servers.channels.base import CannotStart, Channel, Receiver
@@ -31,6 +33,11 @@ INHERITED = re.compile(
 )
 GRACE_SECONDS = 2  # After its input is closed, and again after TERM.
 _ID = re.compile(rb'"id"\s*:\s*(\d{1,18})\b')
+_OPENING = re.compile(rb'\{"')
+MAX_OPENINGS = 8
+_SAID_BY_SERVERS = re.compile(
+    r"notifications/(progress|message|(tools|prompts|resources)/\w+)|(sampling|elicitation)/\w+|roots/list"
+)
 
 
 @functools.cache
@@ -52,7 +59,31 @@ def _tell_reaper(group: int) -> None:
 
 
 def describe_exit(status: int) -> str:
-    return f"exited with status {status}" if status >= 0 else f"was killed by signal {signal.Signals(-status).name}"
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {known.value: known.name for known in signal.Signals}  # Real-time signals have none.
+    return f"was killed by signal {names.get(-status, -status)}"
+
+
+def _messages_in(data: bytes) -> list[Json]:
+    try:
+        value = wire.decode(data)
+    except (ValueError, RecursionError):
+        return []
+    if type(value) is dict:
+        return [value] if "jsonrpc" in value else []
+    return [message for message in wire.objects(value) if "jsonrpc" in message]
+
+
+def _messages_behind_noise(line: bytes) -> list[Json]:
+    """A server that prints without a line ending leaves its noise in front of the next message.
+
+    One that prints what it receives looks the same, so what only a client would say is left as noise.
+    """
+    for opening in itertools.islice(_OPENING.finditer(line, 1), MAX_OPENINGS):
+        for message in _messages_in(line[opening.start() :]):
+            return [message] if "method" not in message or _SAID_BY_SERVERS.fullmatch(str(message["method"])) else []
+    return []
 
 
 class Child(Channel, asyncio.SubprocessProtocol):
@@ -163,30 +194,28 @@ class Child(Channel, asyncio.SubprocessProtocol):
                     self.chatter.last.append(text)
                     flooded = not self.chatter.note(text, logging.INFO, "%s")
             elif isinstance(line, Oversized):
-                self._oversized(line)
+                self.chatter.log(logging.WARNING, "Skipped a stdout line of more than MOORAGE_MAX_RESULT_BYTES")
+                self._fail_request_in(line.head + b" " + line.tail, wire.result_too_large(self._limit))
             elif not self._deliver(line):
                 flooded = not self.chatter.note(line, logging.WARNING, "Skipped a stdout line that is not MCP: %s")
         if flooded:
             self._pause(fd, len(data) / 4e6)
 
     def _deliver(self, line: bytes) -> bool:
-        # A server that prints without a line ending leaves its noise in front of the next message.
-        start = 0 if line.startswith((b"{", b"[{")) else line.find(b'{"')
-        try:
-            value = wire.decode(line[start:]) if start >= 0 else None
-        except (ValueError, RecursionError):
-            return False
-        messages: list[Any] = value if type(value) is list else [value]
-        if not all(type(message) is dict and "jsonrpc" in message for message in messages):
-            return False
+        messages = (_messages_in(line) if line.startswith((b"{", b"[")) else []) or _messages_behind_noise(line)
         for message in messages:
             self._receiver.receive(message)
-        return True
+        if not messages and line.startswith(b'{"'):
+            edges = line[:EDGE_BYTES] + b" " + line[-EDGE_BYTES:]
+            if b'"jsonrpc"' in edges and b'"method"' not in edges:
+                problem = f'Server "{self._spec.name}" sent an answer that cannot be read as JSON. Its log shows it.'
+                self._fail_request_in(edges, failed(502, problem))
+        return bool(messages)
 
-    def _oversized(self, line: Oversized) -> None:
-        self.chatter.log(logging.WARNING, "Skipped a stdout line of more than MOORAGE_MAX_RESULT_BYTES")
-        for found in _ID.findall(line.head + b" " + line.tail):
-            self._receiver.fail_request(int(found), wire.result_too_large(self._limit))
+    def _fail_request_in(self, edges: bytes, failure: HostError) -> None:
+        """The call would otherwise wait for its timeout, since no other answer will come."""
+        for found in _ID.findall(edges):
+            self._receiver.fail_request(int(found), failure)
 
     def _pause(self, fd: int, seconds: float) -> None:
         """Keeps a flood from taking the worker's time."""

@@ -1,5 +1,6 @@
 """What the two remote transports share: pooled connections, redirects, and the reading of event streams."""
 
+import codecs
 import urllib.request
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
@@ -95,7 +96,7 @@ class Remote:
             for line in lines.feed(chunk):
                 if isinstance(line, Oversized) or size > self.limit:
                     raise wire.result_too_large(self.limit)
-                if line := line.removesuffix(b"\r"):
+                if line := line.removesuffix(b"\r").removeprefix(codecs.BOM_UTF8):
                     name, _, value = line.partition(b":")
                     if name == b"data":
                         data.append(value.removeprefix(b" "))
@@ -105,7 +106,7 @@ class Remote:
                 elif data or fields:
                     event_id, retry = fields.get(b"id"), fields.get(b"retry", b"")
                     yield Event(
-                        fields.get(b"event", b"message"),
+                        fields.get(b"event") or b"message",
                         b"\n".join(data),
                         event_id.decode(errors="replace") if event_id else None,
                         int(retry[:9]) / 1000 if retry.isdigit() else None,

@@ -155,19 +155,26 @@ class RemoteChannel(Channel):
 
     async def _renew(self) -> StreamableLink | SseLink:
         self.chatter.log(logging.WARNING, "It forgot its session, so we open another")
+        await self._drop_link()
+        try:
+            for method, message in list(self._setup.items()):
+                if method in ("initialize", "notifications/initialized"):
+                    await self._shake_hands(message)
+                elif self._link:
+                    await self._link.exchange(message, {})
+        except BaseException:
+            await self._drop_link()  # A session that is half set up is of no use. The next message begins again.
+            raise
+        if self._link is None:
+            raise Forgotten
+        return self._link
+
+    async def _drop_link(self) -> None:
         if self._listener:
             self._listener.cancel()
         if isinstance(self._link, SseLink):
             await self._link.close()
         self._link = self._listener = None
-        for method, message in list(self._setup.items()):
-            if method in ("initialize", "notifications/initialized"):
-                await self._shake_hands(message)
-            elif self._link:
-                await self._link.exchange(message, {})
-        if self._link is None:
-            raise Forgotten
-        return self._link
 
     async def _exchange_modern(self, message: Json) -> Json | None:
         unknown = wire.error_reply(message["id"], {"code": METHOD_NOT_FOUND, "message": "Method not found"})

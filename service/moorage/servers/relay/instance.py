@@ -56,7 +56,7 @@ class Instance:
         self._on_end = on_end
         # Far from the small numbers in results, for when an id has to be picked out of a message's text.
         self._ids = itertools.count(random.randrange(10**8, 10**9))
-        self._cancelled: dict[str, float] = {}
+        self._cancelled: dict[str, float] = {}  # When each client last cancelled a call.
         self._task_tokens: OrderedDict[int, tuple[Session, object]] = OrderedDict()
         self._deadline: asyncio.TimerHandle | None = None
         self.life = server.spawn(self._live(delay))
@@ -122,16 +122,24 @@ class Instance:
         if self.jobs.pop(job.id, None):
             self.active = time.monotonic()
             if job.call:
-                self._cancelled[job.call.caller] = self.active
+                self._forget_old_cancellations()
+                self._cancelled[_client_of(job.call)] = self.active
             self.channel.send(wire.notification(wire.CANCELLED, {"requestId": job.id}))
             if self.dialect:
                 self.dialect.job_ended(job)
 
     def refuse(self, question: Json, why: str, code: int = INTERNAL_ERROR) -> None:
-        self.channel.send(wire.error_reply(question["id"], {"code": code, "message": why}))
+        self._reply(wire.error_reply(question["id"], {"code": code, "message": why}))
+
+    def _reply(self, reply: Json) -> None:
+        if not self._is_behind():  # A server that asks and never reads would fill our memory.
+            self.channel.send(reply)
+
+    def _is_behind(self) -> bool:
+        return self.channel.backlog() > self.server.settings.max_backlog_bytes
 
     def check_backlog(self) -> None:
-        if self.channel.backlog() > self.server.settings.max_backlog_bytes:
+        if self._is_behind():
             problem = "has left more than MOORAGE_MAX_BACKLOG_BYTES of its input unread"
             raise busy(f'Server "{self.server.name}" {problem}. Retry later.')
 
@@ -149,7 +157,7 @@ class Instance:
             if self.dialect:
                 self.dialect.notified(message, cause)
         elif method == "ping":
-            self.channel.send({"jsonrpc": "2.0", "id": message["id"], "result": {}})
+            self._reply({"jsonrpc": "2.0", "id": message["id"], "result": {}})
         elif self.dialect and wire.is_id(message["id"]):
             self.dialect.asked(message, cause)
         else:
@@ -199,9 +207,17 @@ class Instance:
                 if client is not None and this_client is not client:
                     return None
                 found, client = job, this_client
+        self._forget_old_cancellations()
+        return found if found and found.call and self._cancelled.keys() <= {_client_of(found.call)} else None
+
+    def _forget_old_cancellations(self) -> None:
         since = time.monotonic() - CANCELLED_LINGERS_SECONDS
-        self._cancelled = {caller: when for caller, when in self._cancelled.items() if when > since}
-        return found if found and found.call and self._cancelled.keys() <= {found.call.caller} else None
+        self._cancelled = {client: when for client, when in self._cancelled.items() if when > since}
+
+
+def _client_of(call: Call) -> str:
+    """Without a session, the caller's name is all that tells one client's earlier call from another's."""
+    return call.session.id if call.session else call.caller
 
 
 def settle(call: Call, outcome: Outcome) -> None:

@@ -85,7 +85,8 @@ class Shared(Dialect):
         elif self._waiting is not None:
             self._waiting.append(call)
         elif call.method in (eras.SESSION_ONLY_METHODS if call.modern else eras.MODERN_ONLY_METHODS):
-            call.reject({"code": METHOD_NOT_FOUND, "message": "Method not found", "data": call.method})
+            problem = f"Method not found: protocol version {call.version} has no {call.method}."
+            call.fail(HostError(404 if call.modern else 200, problem, code=METHOD_NOT_FOUND))
         elif call.method in eras.SESSION_ONLY_METHODS:
             self._answer_for_server(call)
         elif call.method.startswith("tasks/") and not self._may_see(call.caller, call.param("taskId")):
@@ -106,7 +107,8 @@ class Shared(Dialect):
             self.wishes_of(session).log_level = call.param("level")
             call.finish({})
         elif method == "logging/setLevel" or not isinstance(uri, str):
-            call.reject({"code": INVALID_PARAMS, "message": "Invalid request parameters"})
+            needed = f'a "level", one of {", ".join(eras.LOG_LEVELS)}' if method == "logging/setLevel" else 'a "uri"'
+            call.fail(HostError(200, f"{method} needs {needed}.", code=INVALID_PARAMS))
         elif method == "resources/unsubscribe":
             self.wishes_of(session).uris.discard(uri)
             self.remove_watcher([uri], session)
