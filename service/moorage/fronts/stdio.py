@@ -1,13 +1,17 @@
 """The stdio front: one server, one client, a message a line."""
 
 import asyncio
+import contextlib
+import fcntl
 import gc
 import logging
 import os
+import select
 import shutil
 import signal
 import stat
 import sys
+import termios
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -26,6 +30,7 @@ log = logging.getLogger(__name__)
 # After its input ends, how long calls may go on. `echo REQUEST | moorage stdio` gets its answer, and a client that
 # has left is not outlived for long.
 LAST_CALLS_SECONDS = 3
+EXIT_SECONDS = 2
 
 
 def claim_standard_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -43,11 +48,16 @@ def _is_pipe(file: BinaryIO) -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
+def _is_spent(pipe: BinaryIO) -> bool:
+    """Whether a pipe has been closed with nothing in it. Nothing is read."""
+    return bool(select.select([pipe], [], [], 0)[0]) and not any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))
+
+
 def _copy_in_background(source: BinaryIO, sink: BinaryIO) -> threading.Thread:
     """An event loop cannot watch a file, and must not make a terminal non-blocking, so those go through a pipe."""
 
     def copy() -> None:
-        with source, sink:
+        with source, sink, contextlib.suppress(BrokenPipeError):
             shutil.copyfileobj(source, sink)
 
     thread = threading.Thread(target=copy, daemon=True)
@@ -157,24 +167,32 @@ async def serve(spec: ServerSpec, settings: Settings, stdin: BinaryIO, stdout: B
     await asyncio.wait([asyncio.create_task(output.gone.wait())], timeout=LAST_CALLS_SECONDS)
     if copier:
         copier.join(LAST_CALLS_SECONDS)
-    return 0 if orderly else 1
+    status = 0 if orderly else 1
+    # Nothing can interrupt a tool that is stuck in a thread, and both the loop and Python would wait for it.
+    last_resort = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    last_resort.daemon = True
+    last_resort.start()
+    return status
 
 
 async def _converse(host: Host, stdin: BinaryIO, output: _Output) -> bool:
     """Serves until the input ends, which is the orderly way to stop."""
     from moorage.fronts.duplex import Duplex  # Imports the SDK, which is better done while a child is starting.
 
-    await host.catalog.settled()
+    if not _is_pipe(stdin):
+        pipe_out, pipe_in = _pipe()
+        _copy_in_background(stdin, pipe_in)
+        stdin = pipe_out
+    settled = asyncio.create_task(host.catalog.settled())
+    while not (await asyncio.wait([settled], timeout=LAST_CALLS_SECONDS))[0]:
+        if _is_spent(stdin):
+            return True
     gc.freeze()
     gc.enable()
     server = host.catalog.default
     if server is None or server.state == "failed":
         return False
     duplex = Duplex(host, server, output, front="stdio", caller=LOCAL)
-    if not _is_pipe(stdin):
-        pipe_out, pipe_in = _pipe()
-        _copy_in_background(stdin, pipe_in)
-        stdin = pipe_out
     reader = _Input(duplex.receive, output, host.settings.max_body_bytes)
     await asyncio.get_running_loop().connect_read_pipe(lambda: reader, stdin)
     await reader.ended.wait()

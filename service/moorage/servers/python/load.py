@@ -1,6 +1,7 @@
 """Imports the object that `module:attr` or `path/to/file.py:attr` names."""
 
 import importlib
+import importlib.machinery
 import importlib.util
 import operator
 import os
@@ -20,6 +21,8 @@ _OLD_SDK = re.compile(r"No module named 'mcp\.|cannot import name .* from 'mcp\b
 def load(reference: str, directory: str | None = None) -> object:
     """`directory` is where modules and files are looked for first; by default, the current one."""
     source, _, attribute = reference.rpartition(":")
+    if not source or not attribute:
+        raise StartError(f"{reference!r} does not name a server object. Give module:attr or path/to/file.py:attr.")
     base = Path(directory or os.getcwd())
     is_file = source.endswith(".py") or os.sep in source
     if is_file and not (base / source).is_file():
@@ -37,9 +40,19 @@ def load(reference: str, directory: str | None = None) -> object:
 
 def _import_module(name: str, base: Path) -> ModuleType:
     # The built-in server is started inside other people's repositories, whose files must never be imported.
-    if name.partition(".")[0] != "moorage":
+    if (top := name.partition(".")[0]) != "moorage":
+        meant, taken = importlib.machinery.PathFinder.find_spec(top, [str(base)]), sys.modules.get(top)
+        if taken and meant and meant.origin and not _is_from(taken, Path(meant.origin)):
+            # Importing by name would give another server's module, or one of ours.
+            if meant.submodule_search_locations is not None:
+                raise ImportError(f"another package named {top} is already loaded. Rename it, or run it as a command")
+            return _import_file(Path(meant.origin))
         sys.path.insert(0, str(base))
     return importlib.import_module(name)
+
+
+def _is_from(module: ModuleType, path: Path) -> bool:
+    return Path(getattr(module, "__file__", None) or "").resolve() == path.resolve()
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -47,7 +60,7 @@ def _import_file(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))  # As `python file.py` does, so that it finds its neighbours.
     name = path.stem
     while name in sys.modules:
-        if getattr(sys.modules[name], "__file__", None) == str(path):
+        if _is_from(sys.modules[name], path):
             return sys.modules[name]
         name += "_"  # Two servers may both be called server.py.
     spec = importlib.util.spec_from_file_location(name, path)
