@@ -6,6 +6,8 @@ import fastmcp
 import pytest
 from mcp.server import MCPServer, Server
 from mcp.server.connection import Connection
+from mcp.server.request_state import InvalidRequestState, RequestStateSecurity
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from starlette.applications import Starlette
 
 from moorage.protocol.errors import StartError
@@ -69,3 +71,23 @@ def test_a_connection_has_cleanup_once_something_is_on_its_exit_stack():
     assert not sdk.has_cleanup(connection)
     connection.exit_stack.callback(print)
     assert sdk.has_cleanup(connection)
+
+
+def test_the_servers_own_bus_is_found_and_our_limit_on_streams_replaces_only_the_default():
+    bus = InMemorySubscriptionBus()
+    default, chosen = ListenHandler(bus), ListenHandler(bus, max_subscriptions=3)
+    for handler in (default, chosen):
+        assert sdk.open_bus(Server("listening", on_subscriptions_listen=handler), 7) is bus
+    assert (default._max_subscriptions, chosen._max_subscriptions) == (7, 3)
+    assert isinstance(sdk.open_bus(sdk.take_apart(MCPServer(), "plain").kernel, 7), InMemorySubscriptionBus)
+
+
+def test_servers_with_no_key_of_their_own_come_to_share_one(monkeypatch):
+    def crosses():
+        return RequestStateSecurity.ephemeral().codec.unseal(RequestStateSecurity.ephemeral().codec.seal(b"state"))
+
+    monkeypatch.setattr(RequestStateSecurity, "ephemeral", vars(RequestStateSecurity)["ephemeral"])  # To restore it.
+    with pytest.raises(InvalidRequestState):
+        crosses()
+    sdk.share_request_state_key()
+    assert crosses() == b"state"
