@@ -53,7 +53,6 @@ def test_a_cancellation_reaches_only_its_own_sessions_call(base, tmp_path):
 
 def test_another_session_cannot_answer_a_question(base):
     with Client("sessions", base, headers=ALICE) as asked, Client("sessions", base, headers=ALICE) as other:
-        wait_for(lambda: "Ada" in str(asked.finish(asked.start("ask"))))  # A cancelled call may linger for a moment.
         call = asked.start("ask")
         question = call.until("elicitation/create")
         other.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}})

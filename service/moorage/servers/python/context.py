@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import anyio
@@ -50,6 +51,16 @@ async def _keep_pace(outlet: Outlet) -> None:
         await congestion
 
 
+async def _receive_body(call: Call) -> Message:
+    if call.done or call.request is None:
+        return {"type": "http.disconnect"}
+    return {"type": "http.request", "body": call.request.body, "more_body": False}
+
+
+async def _hang_up(outlet: Outlet) -> None:
+    outlet.hang_up()
+
+
 class SessionChannel:
     """The SDK's `Outbound`: messages to a session's client that belong to no call."""
 
@@ -78,11 +89,12 @@ class CallContext:
         self.request_id = call.id
         self.message_metadata: ServerMessageMetadata | None = None
         if call.request:
-            request = Request(call.request.scope, self._receive_body)
+            # Methods of ours here would make a cycle, and keep each request in memory until a collection.
+            request = Request(call.request.scope, partial(_receive_body, call))
             self.message_metadata = metadata = ServerMessageMetadata(request_context=request)
             if call.front == "sessions" and call.session and call.version >= wire.PRIMED_VERSION:
-                metadata.close_sse_stream = self._hang_up
-                metadata.close_standalone_sse_stream = self._hang_up_standalone
+                metadata.close_sse_stream = partial(_hang_up, call.outlet)
+                metadata.close_standalone_sse_stream = partial(_hang_up, call.session.outlet)
 
     @property
     def transport(self) -> TransportContext:
@@ -129,15 +141,3 @@ class CallContext:
             if message is not None:
                 params["message"] = message
             await self.notify(wire.PROGRESS, params)
-
-    async def _receive_body(self) -> Message:
-        if self._call.done or self._call.request is None:
-            return {"type": "http.disconnect"}
-        return {"type": "http.request", "body": self._call.request.body, "more_body": False}
-
-    async def _hang_up(self) -> None:
-        self._call.outlet.hang_up()
-
-    async def _hang_up_standalone(self) -> None:
-        if self._call.session:
-            self._call.session.outlet.hang_up()

@@ -9,6 +9,7 @@ import asyncio
 import itertools
 import random
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
@@ -56,20 +57,22 @@ class Instance:
         self._on_end = on_end
         # Far from the small numbers in results, for when an id has to be picked out of a message's text.
         self._ids = itertools.count(random.randrange(10**8, 10**9))
-        self._cancelled: dict[str, float] = {}  # When each client last cancelled a call.
+        self._cancelled: dict[tuple[str, str | None], float] = {}  # When each client last cancelled a call.
         self._task_tokens: OrderedDict[int, tuple[Session, object]] = OrderedDict()
         self._deadline: asyncio.TimerHandle | None = None
         self.life = server.spawn(self._live(delay))
 
     async def _live(self, delay: float) -> None:
+        """Leaves no cycle behind: an idle worker never collects those, and they would hold their sessions."""
         try:
             await asyncio.sleep(delay)
-            self.end(f"It {await self.channel.run(self)}.")
+            self.end(f"It {await self.channel.run(weakref.proxy(self))}.")
         except CannotStart as error:
             self.fatal = True
             self.end(str(error))
         finally:
             await self.channel.clean_up()
+            self.dialect = None
 
     def expect_handshake(self) -> None:
         seconds = self.server.start_timeout
@@ -208,16 +211,23 @@ class Instance:
                     return None
                 found, client = job, this_client
         self._forget_old_cancellations()
-        return found if found and found.call and self._cancelled.keys() <= {_client_of(found.call)} else None
+        return found if found and found.call and not self._may_be_mistaken_for_cancelled(found.call) else None
+
+    def _may_be_mistaken_for_cancelled(self, call: Call) -> bool:
+        """A caller's later call is trusted, since a client that cancels and tries again must be able to."""
+        own_caller, own_session = _client_of(call)
+        return any(
+            caller != own_caller or (call.started < when and (session is None or session != own_session))
+            for (caller, session), when in self._cancelled.items()
+        )
 
     def _forget_old_cancellations(self) -> None:
         since = time.monotonic() - CANCELLED_LINGERS_SECONDS
         self._cancelled = {client: when for client, when in self._cancelled.items() if when > since}
 
 
-def _client_of(call: Call) -> str:
-    """Without a session, the caller's name is all that tells one client's earlier call from another's."""
-    return call.session.id if call.session else call.caller
+def _client_of(call: Call) -> tuple[str, str | None]:
+    return call.caller, call.session.id if call.session else None
 
 
 def settle(call: Call, outcome: Outcome) -> None:
