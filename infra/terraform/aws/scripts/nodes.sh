@@ -1,0 +1,3 @@
+# Here and not in Prometheus, whose container is out of the credentials' reach like any other.
+aws ec2 describe-instances --output text --query 'Reservations[].Instances[].PrivateIpAddress' \
+    --filters Name=tag:aws:autoscaling:groupName,Values=${name} Name=instance-state-name,Values=running

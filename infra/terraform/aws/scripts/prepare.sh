@@ -1,0 +1,1 @@
+snap install aws-cli --classic
