@@ -13,3 +13,10 @@ COPY node /opt/node
 RUN ln -s /opt/node/bin/node /opt/node/bin/npm /opt/node/bin/npx /usr/local/bin \
     && echo prefix=/usr/local >/opt/node/lib/node_modules/npm/npmrc \
     && useradd --uid 1000 --create-home node
+
+# Stands in for valkey/valkey, which gives /data to user 999.
+FROM debian AS valkey
+COPY valkey /opt/valkey
+RUN ln -s /opt/valkey/bin/valkey-server /opt/valkey/bin/valkey-cli /usr/local/bin \
+    && install --directory --owner 999 --group 999 /data
+WORKDIR /data

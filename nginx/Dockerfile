@@ -8,12 +8,13 @@ RUN apt-get update \
     && useradd --uid 10002 --no-create-home --shell /usr/sbin/nologin edge
 
 COPY nginx/*.conf nginx/*.sh /etc/nginx/
+COPY nginx/tls/*.conf nginx/tls/nginx.sh /etc/nginx/tls/
 COPY service/moorage/__init__.py /tmp/package.py
 # The modes are set here because a checkout's depend on its owner's umask.
 RUN sed -n 's/^__version__ = "\(.*\)".*/\1/p' /tmp/package.py | grep . >/etc/nginx/version \
     && rm /tmp/package.py \
-    && chmod 644 /etc/nginx/*.conf \
-    && chmod 755 /etc/nginx/*.sh
+    && chmod 644 /etc/nginx/*.conf /etc/nginx/tls/*.conf \
+    && chmod 755 /etc/nginx/*.sh /etc/nginx/tls /etc/nginx/tls/*.sh
 
 USER 10002:10002
 EXPOSE 8080

@@ -2,15 +2,17 @@
 # Keeps nginx's upstream on the service's current addresses.
 #
 # A recreated container can get a new address. nginx before 1.27.3 looks an upstream's name up only when it
-# loads its configuration, and a name in a variable costs the keepalive pool. A reload cuts no stream.
+# loads its configuration, and a name in a variable costs the keepalive pool.
 set -u
 
 file=/tmp/upstream.conf
+loaded=/tmp/upstream.loaded
+chosen=/tmp/upstream.chosen
 
 addresses() {
     # The final dot keeps the machine's search domains out of it. Docker may answer an unknown name with
     # silence, which by default is waited out for 10 s.
-    RES_OPTIONS="timeout:1 attempts:1" getent ahostsv4 service. | cut -d' ' -f1 | sort -u
+    RES_OPTIONS="timeout:1 attempts:1" getent ahostsv4 behind-nginx. | cut -d' ' -f1 | sort -u
 }
 
 servers() {
@@ -18,6 +20,8 @@ servers() {
     found=$(addresses)
     # One lost answer must not take the service out.
     [ -n "$found" ] || found=$(addresses)
+    # A choice that has outlived all its containers is ignored.
+    found=$(grep -xFf "$chosen" <<<"$found" || echo "$found")
     # The last address is not kept: another container may get it, and would be sent the callers' keys.
     [ -n "$found" ] || echo "server 127.0.0.1:3000 down;"
     for address in $found; do
@@ -26,17 +30,27 @@ servers() {
     done
 }
 
+update() (
+    flock 9
+    current=$(servers)
+    [ "$current" != "$(<"$loaded")" ] || exit 0
+    # Renamed into place, because a reload for another reason may be reading it.
+    echo "$current" >"$file.new" && mv "$file.new" "$file" && /etc/nginx/reload.sh && cp "$file" "$loaded"
+) 9>/tmp/upstream.lock
+
 case $1 in
 write)
-    servers >"$file"
+    : >"$chosen"
+    servers | tee "$loaded" >"$file"
     ;;
 follow)
-    loaded=$(<"$file")
     while sleep 1; do
-        current=$(servers)
-        if [ "$current" != "$loaded" ]; then
-            echo "$current" >"$file" && nginx -s reload && loaded=$current
-        fi
+        update
     done
+    ;;
+use)
+    # Only the given addresses, or with none given, all. It returns once nginx has moved over.
+    shift
+    printf '%s\n' "$@" | sed '/^$/d' >"$chosen.new" && mv "$chosen.new" "$chosen" && update
     ;;
 esac

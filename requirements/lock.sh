@@ -7,3 +7,5 @@ compile() {
 }
 compile pyproject.toml --output-file requirements/runtime.txt "$@"
 compile pyproject.toml --group dev --constraint requirements/runtime.txt --output-file requirements/dev.txt "$@"
+# What builds Moorage itself: an editable install needs `editables` beside the backend.
+printf '%s\n' hatchling editables | compile - --constraint requirements/dev.txt --output-file requirements/build.txt "$@"

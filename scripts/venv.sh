@@ -32,5 +32,6 @@ install() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps "$@"
 }
 echo "Installing $1 into .venv..." >&2
-install --require-hashes --requirement "$1"
-install --editable .
+install --require-hashes --requirement "$1" --requirement requirements/build.txt
+# An isolated build would fetch the latest build backend, unchecked.
+install --no-index --no-build-isolation --editable .

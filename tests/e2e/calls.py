@@ -33,12 +33,15 @@ def post(url, tool, arguments=None, headers=None):
     return httpx2.post(f"{url}/mcp", timeout=60, **request(tool, arguments, headers))
 
 
-def result_of(response):
-    """The structured result, whether it came as JSON or at the end of a stream."""
+def reply_of(response):
+    """The reply, whether it came as JSON or at the end of a stream."""
     assert response.status_code == 200, response.text
     streamed = response.headers["content-type"].startswith("text/event-stream")
-    message = json.loads(re.findall(r"(?m)^data:(.*)", response.text)[-1] if streamed else response.text)
-    return message["result"]["structuredContent"]
+    return json.loads(re.findall(r"(?m)^data:(.*)", response.text)[-1] if streamed else response.text)
+
+
+def result_of(response):
+    return reply_of(response)["result"]["structuredContent"]
 
 
 def accepts(url, key):

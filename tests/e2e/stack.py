@@ -53,7 +53,7 @@ class Stack:
         self.url = f"http://127.0.0.1:{self.port}"
         self.key = None
         self.settings = {}
-        self.set(COMPOSE_PROJECT_NAME=self.project, PORT=self.port)
+        self.set(COMPOSE_PROJECT_NAME=self.project, PORT=self.port, DASHBOARDS="off", MOORAGE_WORKERS=1)
 
     def set(self, **settings):
         """Writes .env with CRLF, as an editor on Windows would, so that every test covers that."""
@@ -66,9 +66,9 @@ class Stack:
     def up(self, *args, env=None):
         """Runs `make up`, and keeps what it prints: the key, the lines to paste and the warnings."""
         done = self.make("up", *args, env=env)
-        printed, self.warnings = done.stdout, done.stderr
-        self.lines = re.findall(r"claude mcp add .*", printed)
-        self.key = next(iter(re.findall(r'Bearer ([^"]+)"', printed)), None)
+        self.printed, self.warnings = done.stdout, done.stderr
+        self.lines = re.findall(r"claude mcp add .*", self.printed)
+        self.key = next(iter(re.findall(r'Bearer ([^"]+)"', self.printed)), None)
 
     def compose(self, *args, check=True):
         return run("sh", "scripts/compose.sh", *args, cwd=self.folder, check=check)
@@ -76,8 +76,17 @@ class Stack:
     def shell(self, service, script):
         return self.compose("exec", "-T", service, "sh", "-c", script, check=False)
 
+    def replicas(self, service="service"):
+        return set(self.compose("ps", "--all", "--quiet", service).stdout.split())
+
     def container(self, service):
         return self.compose("ps", "--quiet", service).stdout.strip()
+
+    def start(self, overlay, *services):
+        """Has testcontainers start the stack, with the file `overlay` laid over the shipped one."""
+        run("sh", "scripts/passwords.sh", cwd=self.folder)
+        self.containers = DockerCompose(self.folder, ["compose.yaml", overlay], services=["nginx", *services])
+        self.containers.start()
 
     def inspect(self, service):
         return json.loads(run("docker", "inspect", self.container(service)).stdout)[0]
@@ -106,7 +115,5 @@ def serving(target, *services, **settings):
     """The shipped stack around a test server, with no auth, started by testcontainers."""
     with checkout() as stack:
         stack.set(TEST_TARGET=f"/workspace/{target}", MOORAGE_AUTH="off", MOORAGE_DRAIN_SECONDS=1, **settings)
-        files = ["compose.yaml", "tests/e2e/compose.yaml"]
-        stack.containers = DockerCompose(stack.folder, files, services=["nginx", *services])
-        stack.containers.start()
+        stack.start("tests/e2e/compose.yaml", *services)
         yield stack
