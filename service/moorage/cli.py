@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moorage import __version__
+from moorage.doctor.command import doctor
 from moorage.protocol.errors import StartError
 
 if TYPE_CHECKING:
@@ -101,7 +102,11 @@ def main(ctx: click.Context) -> None:
     if ctx.invoked_subcommand is None:
         from moorage.config.settings import Settings
 
+        before = dict(os.environ)
         _read_env_file()
+        if os.environ.get("MCP_TRANSPORT", "").strip().lower() != "http":
+            os.environ.clear()  # On stdio we run inside somebody's project, whose .env is not ours.
+            os.environ.update(before)
         ctx.invoke(serve if Settings.load().transport == "http" else stdio, target=(), command=())
 
 
@@ -157,6 +162,9 @@ def check(**arguments: Any) -> None:
     for verdict in verdicts:
         click.echo(f"{'ok' if verdict.works else 'FAILED':6} {verdict.server}: {verdict.detail}")
     sys.exit(0 if all(verdict.works for verdict in verdicts) else 1)
+
+
+main.add_command(doctor)
 
 
 @main.group()

@@ -35,7 +35,7 @@ def test_a_tools_failure_is_logged_as_json_with_its_session_and_call(host):
 def test_even_at_debug_no_payload_key_or_usable_session_id_is_logged(host, server):
     with Client("sessions", f"{host.url}/{server}", headers=ALICE) as client:
         client.finish(client.start("echo", request_id=f"id-{server}", text="a confidential payload"))
-    host.logged(f"Answered tools/call, id 'id-{server}'")
+    host.logged(f"Sent a result, id 'id-{server}'")
     for secret in ("confidential", ALICE["x-api-key"], client.headers["mcp-session-id"]):
         assert secret not in host.log()
 

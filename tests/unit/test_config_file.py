@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from moorage.config import file
+from moorage.config.source import FileSource
 from moorage.config.targets import ServerSpec
 from moorage.protocol.errors import StartError
 
@@ -23,7 +23,7 @@ def load(tmp_path, monkeypatch):
         path.parent.mkdir(exist_ok=True)
         text = content if isinstance(content, str | bytes) else json.dumps(content)
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return file.load(path)
+        return FileSource(path).read()
 
     return load
 

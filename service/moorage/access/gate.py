@@ -1,102 +1,142 @@
-"""The checks that every HTTP request passes before it reaches a server: Host, Origin and key."""
+"""Who is asking: the holder of a key, the subject of an OAuth token, or `local` where no auth is set."""
 
-import ipaddress
-import logging
-from functools import lru_cache
-from urllib.parse import urlsplit
+import base64
+import binascii
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from moorage.access.keys import Keys
+from moorage.access.network import Headers, is_loopback
+from moorage.access.policy import SCOPE
 from moorage.config.settings import Settings
 from moorage.protocol.call import LOCAL
-from moorage.protocol.errors import HostError, StartError, quoted
+from moorage.protocol.errors import HostError, StartError
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from mcp.server.auth.provider import AccessToken
 
-Headers = dict[bytes, bytes]
+METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+class Caller(NamedTuple):
+    name: str
+    scopes: frozenset[str] = frozenset()
+    token: "AccessToken | None" = None
+
+
+ANYBODY = Caller(LOCAL)
+
+
+class Endpoint(NamedTuple):
+    """What a request is for, as OAuth's protected resource."""
+
+    base_url: str
+    path: str
+
+    def audiences(self) -> set[str]:
+        folder = self.base_url + self.path.rpartition("/")[0]
+        return {self.base_url, f"{self.base_url}/", f"{folder}/mcp", f"{folder}/sse"}
 
 
 def refuse_open_door(settings: Settings, keys: Keys) -> None:
-    if keys.required or settings.auth == "off":
+    if keys.required or settings.oauth_issuer or settings.auth == "off":
         return
     public_host = settings.public_url.host if settings.public_url else None
     for host in (settings.host, public_host):
         if host and not is_loopback(host):
             raise StartError(
                 f"Refusing to serve on {host} without auth: anyone who can reach it could call every tool. "
-                "Run `moorage keys add NAME` first. If the hosted server or a gateway in front checks callers, "
-                "set MOORAGE_AUTH=off."
+                "Run `moorage keys add NAME` first, or set MOORAGE_OAUTH_ISSUER. If the hosted server or a gateway "
+                "in front checks callers, set MOORAGE_AUTH=off."
             )
 
 
-def _split(url: str) -> tuple[str, str, int | None]:
-    """Scheme, host and port, or an empty host for what is not a URL."""
-    try:
-        parts = urlsplit(url)
-        host = "" if "@" in parts.netloc else parts.hostname or ""
-        return parts.scheme, host, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
-    except ValueError:
-        return "", "", None
+def _credential(headers: Headers) -> bytes | None:
+    if (key := headers.get(b"x-api-key")) is not None:
+        return key
+    scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
+    return credential.strip() if scheme.lower() == b"bearer" else None
 
 
 class Gate:
-    def __init__(self, settings: Settings, keys: Keys) -> None:
-        self.keys = keys
-        self._own_origin = _split(settings.base_url)
-        self._check_names = lru_cache(maxsize=256)(self._check_names_once)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.keys = Keys(settings)
+        self.verifier = None
+        if settings.oauth_issuer and settings.auth != "off":
+            from moorage.access.oauth import Verifier
 
-    def check_names(self, headers: Headers) -> None:
-        """Stops a web page from reaching us through a name that it controls (DNS rebinding), or from its own site."""
-        try:
-            self._check_names(headers.get(b"host", b""), headers.get(b"origin"))
-        except HostError as refusal:
-            log.warning("%s", refusal)
-            raise
+            self.verifier = Verifier(settings)
 
-    def _check_names_once(self, host_header: bytes, origin_header: bytes | None) -> None:
-        host = _split("//" + host_header.decode("latin-1"))[1]
-        if host != self._own_origin[1] and not is_loopback(host):
-            shown = quoted(host_header.decode("latin-1"))
-            advice = "If it should, set MOORAGE_PUBLIC_URL."
-            raise HostError(421, f"This server does not answer to the host {shown}. {advice}")
-        if origin_header is not None:
-            origin = _split(origin_header.decode("latin-1"))
-            if origin != self._own_origin and not (is_loopback(host) and is_loopback(origin[1])):
-                shown = quoted(origin_header.decode("latin-1"))
-                raise HostError(403, f"Pages from the origin {shown} may not call this server.")
+    @property
+    def is_closed(self) -> bool:
+        return self.keys.required or self.verifier is not None
 
-    def admits(self, headers: Headers) -> bool:
-        try:
-            self._check_names(headers.get(b"host", b""), headers.get(b"origin"))
-            self.identify(headers)
-        except HostError:
-            return False
-        return True
-
-    def identify(self, headers: Headers) -> str:
-        """The caller's name."""
+    def recognise(self, headers: Headers) -> Caller | None:
+        """The caller, where that takes no more than a look at the keys."""
         if not self.keys.required:
-            return LOCAL
-        key = headers.get(b"x-api-key")
-        if key is None:
-            scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
-            key = credential.strip() if scheme.lower() == b"bearer" else None
-        if key is None:
-            raise HostError(
-                401,
-                "This server needs a key. Send `Authorization: Bearer KEY` or `X-API-Key: KEY`.",
-                headers={"www-authenticate": 'Bearer realm="moorage"'},
-            )
-        if caller := self.keys.caller_of(key):
+            return None if self.verifier else ANYBODY
+        name = self.keys.caller_of(_credential(headers) or b"")
+        return Caller(name) if name else None
+
+    async def identify(self, headers: Headers, endpoint: Callable[[], Endpoint]) -> Caller:
+        if caller := self.recognise(headers):
             return caller
-        raise HostError(
-            401,
-            "The key is wrong or has been revoked. An operator can make one with `moorage keys add NAME`.",
-            headers={"www-authenticate": 'Bearer realm="moorage", error="invalid_token"'},
-        )
+        credential = _credential(headers)
+        if credential is None:
+            problem = "This server needs a key. Send `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+            raise self.challenge(401, "Log in, or send a key." if self.verifier else problem, endpoint())
+        if self.verifier is None or b"x-api-key" in headers or credential.count(b".") != 2:
+            problem = "The key is wrong or has been revoked. An operator can make one with `moorage keys add NAME`."
+            raise self.challenge(401, problem, endpoint(), error="invalid_token")
+        return await self._check_token(credential, endpoint())
+
+    async def _check_token(self, credential: bytes, endpoint: Endpoint) -> Caller:
+        from moorage.access.oauth import InvalidToken
+
+        assert self.verifier
+        settings = self._settings
+        try:
+            token = await self.verifier.verify(credential)
+            audience = (token.claims or {})["aud"]
+            accepted = set(settings.oauth_audience) or endpoint.audiences()
+            if accepted.isdisjoint(map(str, audience if isinstance(audience, list) else [audience])):
+                raise InvalidToken("The token is for another audience (see MOORAGE_OAUTH_AUDIENCE)")
+            # Either would let a token pass for another caller, and use that caller's sessions.
+            if not token.subject or token.subject.partition("/")[0] in (LOCAL, *self.keys.callers.values()):
+                raise InvalidToken("The token's subject is empty, or is the name of a key")
+        except InvalidToken as error:
+            raise self.challenge(401, f"{error}.", endpoint, error="invalid_token") from None
+        caller = Caller(token.subject, frozenset(token.scopes), token)
+        if not caller.scopes.issuperset(settings.oauth_scopes):
+            raise self.lacks_scope(caller, endpoint)
+        return caller
+
+    def lacks_scope(self, caller: Caller, endpoint: Endpoint, *more: str) -> HostError:
+        needed = " ".join(dict.fromkeys([*self._settings.oauth_scopes, *more]))
+        return self.challenge(403, f"The token needs the scope {needed}.", endpoint, "insufficient_scope", needed)
+
+    def challenge(self, status: int, problem: str, endpoint: Endpoint, error: str = "", scope: str = "") -> HostError:
+        fields = {"realm": "moorage", "error": error}
+        if self.verifier:
+            # Under the public URL, since a proxy may pass on nothing outside its prefix.
+            fields["resource_metadata"] = f"{endpoint.base_url}{METADATA_PATH}{endpoint.path}"
+            fields["scope"] = scope or " ".join(self._settings.oauth_scopes)
+        challenge = ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
+        return HostError(status, problem, headers={"www-authenticate": f"Bearer {challenge}"})
+
+    def is_operator(self, caller: Caller) -> bool:
+        names = {f"sub:{caller.name}", *(SCOPE + scope for scope in caller.scopes)} if caller.token else {caller.name}
+        return not names.isdisjoint(self._settings.operators)
+
+    def key_holder(self, headers: Headers) -> Caller | None:
+        """For operators' pages, where a browser sends the key as a Basic password, and MOORAGE_AUTH has no say."""
+        scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
+        try:
+            key = (
+                base64.b64decode(credential).partition(b":")[2] if scheme.lower() == b"basic" else _credential(headers)
+            )
+        except binascii.Error:
+            return None
+        name = self.keys.caller_of(key or b"")
+        return Caller(name) if name else None

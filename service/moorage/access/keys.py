@@ -76,7 +76,7 @@ class Keys:
     def stored(self) -> dict[str, Key] | None:
         try:
             content = msgspec.json.decode(self._path.read_text("utf-8-sig"), type=KeyFile)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError) as error:
             raise StartError(f"Cannot read the keys in {self._path}: {error}. Fix or restore the file.") from None

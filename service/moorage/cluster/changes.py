@@ -8,7 +8,8 @@ import functools
 
 from moorage.cluster.frames import Changed, Heard, Listen
 from moorage.cluster.peers import Break, Peers
-from moorage.core.host import Host, Observer
+from moorage.core.host import Host
+from moorage.core.router import Observer
 from moorage.core.streams import Stream
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call, Outlet
@@ -18,6 +19,8 @@ from moorage.servers.base import Server
 
 class _Echo(Outlet):
     """Passes a repeated listen's events to the worker that has its client."""
+
+    internal = True
 
     def __init__(self, peers: Peers, worker: str, listen_id: str) -> None:
         self._send = functools.partial(peers.send, worker)

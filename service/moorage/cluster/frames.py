@@ -31,6 +31,7 @@ class Request(Frame):
     headers: Headers
     client: tuple[str, int] | None
     body: bytes
+    trace: str  # The `traceparent` to go on from, if the request is sampled.
 
 
 class Response(Frame):
@@ -130,9 +131,15 @@ class Heard(Frame):
     message: bytes
 
 
+class Spent(Frame):
+    """How many requests each caller has sent to this worker since it last said."""
+
+    counts: dict[str, int]
+
+
 AnyFrame = (
     Hello | Bye | Request | Response | Moved | Taken | Left | WindDown
-    | SessionNews | SessionEnded | SessionEvent | Cancel | Changed | Listen | Heard
+    | SessionNews | SessionEnded | SessionEvent | Cancel | Changed | Listen | Heard | Spent
 )  # fmt: skip
 
 encode = msgspec.msgpack.Encoder().encode

@@ -1,9 +1,11 @@
 """One worker's part in the cluster, from joining it to handing its work over."""
 
+import hashlib
 import time
 from pathlib import Path
 
 from moorage.cluster.changes import Changes
+from moorage.cluster.frames import Spent
 from moorage.cluster.owners import Owners
 from moorage.cluster.peers import Peers
 from moorage.cluster.records import Records
@@ -33,6 +35,14 @@ class Node:
         self.records = Records(self.peers, host)
         self.changes = Changes(self.peers, host)
         self._drain_began: float | None = None
+        if host.settings.secret:
+            ids.secret = hashlib.sha256(host.settings.secret.get_secret_value().encode()).digest()
+        self.peers.handlers[Spent] = lambda _, spent: host.rates.spent_elsewhere(spent.counts)
+        host.chores.append(self._share_rates)
+
+    def _share_rates(self) -> None:
+        if counts := self.host.rates.report():
+            self.peers.broadcast(Spent(counts))
 
     def take_work(self) -> None:
         self.peers.announce("ready")

@@ -15,7 +15,8 @@ import msgspec
 from moorage.cluster import frames
 from moorage.cluster.frames import Cancel, SavedStream, SessionEnded, SessionEvent, SessionNews, SessionRecord
 from moorage.cluster.peers import Break, Peers
-from moorage.core.host import Host, Observer
+from moorage.core.host import Host
+from moorage.core.router import Observer
 from moorage.core.sessions import unknown_session
 from moorage.core.streams import Standalone, Stream
 from moorage.protocol import ids, wire
@@ -176,7 +177,7 @@ class Records(Observer):
 
     def _heard_cancel(self, worker: str, frame: Cancel) -> None:
         if session := self._host.sessions.get(frame.session):
-            self._host.cancel(session, wire.decode(frame.request_id))
+            self._host.router.cancel(session, wire.decode(frame.request_id))
 
     def hold_stream(self, session: Session) -> None:
         """The client has opened its GET stream here."""

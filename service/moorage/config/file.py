@@ -85,10 +85,9 @@ class Entry(Switch):
         return self
 
 
-def load(path: Path) -> list[ServerSpec]:
-    document = _read(path)
+def servers(path: Path, document: Any) -> list[ServerSpec]:
     specs, problems = [], []
-    for title, entry in _entries(path, document).items():
+    for title, entry in entries(path, document).items():
         try:
             if isinstance(entry, dict) and Switch.model_validate(entry).is_off:
                 continue
@@ -109,7 +108,7 @@ def load(path: Path) -> list[ServerSpec]:
     return specs
 
 
-def _read(path: Path) -> Any:
+def read(path: Path) -> Any:
     try:
         text = path.read_text("utf-8-sig")
         _refuse_lone_backslashes(text)
@@ -130,13 +129,13 @@ def _refuse_lone_backslashes(text: str) -> None:
             raise ValueError(f"line {line} has a single backslash in a string. Write each one twice")
 
 
-def _entries(path: Path, document: Any) -> dict[str, Any]:
+def entries(path: Path, document: Any) -> dict[str, Any]:
     if isinstance(document, dict):
         for section in SECTIONS:
             found = document.get(section)
             if isinstance(found, dict):
                 # VS Code's settings.json has them one level down.
-                return _entries(path, found) if section == "mcp" else found
+                return entries(path, found) if section == "mcp" else found
         try:
             refuse_near_misses(document, SECTIONS[:2])
         except ValueError as error:
@@ -144,19 +143,27 @@ def _entries(path: Path, document: Any) -> dict[str, Any]:
     raise StartError(f'{path} has no servers. It needs {{"mcpServers": {{"NAME": {{"command": ...}}}}}}.')
 
 
+def url_name(title: str) -> str:
+    """A name is part of a URL, so one such as "My Server" or "io.github/x" is served as My-Server or io.github-x."""
+    return re.sub(r"[^\w.@-]+", "-", title).strip("-.")
+
+
+def checked_headers(given: dict[str, str], variables: Variables) -> dict[str, str]:
+    headers = {key: variables.expand(value).strip() for key, value in given.items()}
+    for key, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII) or not value.isprintable():
+            raise ValueError(f'The header "{key}" has a character that HTTP does not allow')
+    return headers
+
+
 def _spec(title: str, entry: Entry, path: Path) -> ServerSpec:
     variables = Variables(path)
     expand = variables.expand
-    # A name is part of a URL, so one such as "My Server" or "io.github/x" is served as My-Server or io.github-x.
-    name = re.sub(r"[^\w.@-]+", "-", title).strip("-.")
+    name = url_name(title)
     if not name:
         raise ValueError("Its name needs a letter or a digit")
     env = variables.read_file(expand(entry.env_file)) if entry.env_file else {}
     env |= {key: expand(value) for key, value in entry.env.items() if value is not None}
-    headers = {key: expand(value).strip() for key, value in entry.headers.items()}
-    for key, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII) or not value.isprintable():
-            raise ValueError(f'The header "{key}" has a character that HTTP does not allow')
     url = expand(entry.url).strip() if entry.url else None
     if url is not None and not re.match(r"https?://[^/]", url, re.IGNORECASE):
         raise ValueError('Its "url" must start with http:// or https://')
@@ -167,7 +174,7 @@ def _spec(title: str, entry: Entry, path: Path) -> ServerSpec:
         command=(os.path.expanduser(expand(entry.command)), *map(expand, entry.args)) if entry.command else (),
         url=url,
         env=env,
-        headers=headers,
+        headers=checked_headers(entry.headers, variables),
         cwd=str(variables.folder(expand(entry.cwd))) if entry.cwd else None,
         sse=entry.type == "sse",
         isolation=entry.isolation or ("stateless" if python == BUILTIN else "session"),

@@ -2,6 +2,8 @@
 
 import difflib
 import os
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -20,11 +22,17 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from moorage.protocol.errors import StartError
 
+SCOPE_NAME = r"[!#-\[\]-~]+"  # RFC 6749, which keeps it safe inside a header.
 MIB = 1024 * 1024
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 Lowered = BeforeValidator(lambda value: value.lower())
 Commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+Words = Annotated[tuple[str, ...], NoDecode, Commas]
+Network = IPv4Network | IPv6Network
+Networks = Annotated[
+    tuple[Annotated[Network, BeforeValidator(lambda text: ip_network(text, strict=False))], ...], NoDecode, Commas
+]
 
 
 def _default_state_dir() -> Path:
@@ -63,9 +71,24 @@ class Settings(BaseSettings):
     auth: Annotated[Literal["auto", "off"], Lowered] = Field(
         "auto", description="`auto` asks for a key once one exists. `off` asks for none, even beyond loopback."
     )
-    keys: Annotated[tuple[str, ...], NoDecode, Commas] = Field(
-        (), description="More keys, as `name:sha256` entries separated by commas."
+    keys: Words = Field((), description="More keys, as `name:sha256` entries separated by commas.")
+    operators: Words = Field(
+        ("operator",), description="Who may see `/metrics` and `/console`: keys' names, `sub:SUBJECT` or `scope:SCOPE`."
     )
+    oauth_issuer: str | None = Field(None, description="An OIDC provider whose JWTs are accepted.")
+    oauth_audience: Words = Field((), description="The `aud` that tokens must have. By default, the endpoint's URL.")
+    oauth_scopes: Words = Field((), description="Scopes that every token must have.")
+    oauth_jwks_url: str | None = Field(None, description="The provider's keys, if its metadata does not name them.")
+    allowed_origins: Words = Field((), description="Origins whose web pages may call us (CORS).")
+    allowed_ips: Networks = Field((), description="If set, the only networks that may call, as CIDRs.")
+    trusted_proxies: Networks = Field((), description="Proxies whose `X-Forwarded-For` is believed, as CIDRs.")
+    secret: Annotated[SecretStr, Field(min_length=32)] | None = Field(
+        None, description="Seals `requestState` where there is no store to agree on a secret, as in serverless."
+    )
+
+    audit: bool = Field(True, description="Log one line for each call.")
+    log_payloads: bool = Field(False, description="At `debug`, log whole messages, secrets in them included.")
+    traces_per_second: Seconds = Field(10, description="The most requests that a worker traces, on average.")
 
     heartbeat_seconds: Seconds = Field(15, description="How long a stream may be quiet before a comment is sent.")
     call_timeout_seconds: Seconds = Field(300, description="The longest a call may take. nginx follows it.")
@@ -80,15 +103,42 @@ class Settings(BaseSettings):
     )
     start_timeout_seconds: Seconds = Field(120, description="How long a server may take to start.")
     replay_seconds: Seconds = Field(300, description="How long a finished stream can be resumed.")
+    upload_seconds: Seconds = Field(60, description="How long a request's body may take to arrive.")
 
+    max_json_depth: int = Field(200, ge=8, le=200, description="How deeply a client's message may nest.")
     max_body_bytes: PositiveInt = Field(10 * MIB, description="The largest message from a client. nginx follows it.")
     max_result_bytes: PositiveInt = Field(64 * MIB, description="The largest message from a server.")
     max_backlog_bytes: PositiveInt = Field(32 * MIB, description="Unread bytes held for one client stream or child.")
     replay_bytes: PositiveInt = Field(64 * MIB, description="Bytes that a worker keeps for resumed streams.")
-    max_sessions: PositiveInt = Field(20_000, description="Open sessions in a worker.")
+    max_sessions: PositiveInt = Field(30_000, description="Open sessions in a worker.")
     max_calls: PositiveInt = Field(4096, description="Calls in flight to one server, in a worker.")
-    max_streams: PositiveInt = Field(20_000, description="Open `subscriptions/listen` streams in a worker.")
+    max_streams: PositiveInt = Field(30_000, description="Open `subscriptions/listen` streams in a worker.")
     max_instances: PositiveInt = Field(32, description="Processes of one `command` server, in a worker.")
+    max_caller_calls: PositiveInt = Field(2048, description="One caller's calls in flight, in a worker.")
+    max_caller_sessions: PositiveInt = Field(15_000, description="One caller's sessions, in a worker.")
+    max_caller_streams: PositiveInt = Field(15_000, description="One caller's open streams, in a worker.")
+    max_caller_rate: Seconds = Field(50_000, description="One caller's requests a second, over all workers.")
+
+    @field_validator("oauth_issuer", "oauth_jwks_url")
+    @classmethod
+    def _is_safe_to_fetch(cls, url: str | None) -> str | None:
+        if url and not re.match(r"https://[^/]|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", url):
+            raise ValueError("give an https:// URL")
+        return url
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _are_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[a-zA-Z][\w+.-]*://[\w.\[\]:-]+/?", origin) for origin in origins):
+            raise ValueError("list each origin in full and without a path, such as https://app.example.com")
+        return origins
+
+    @field_validator("oauth_scopes")
+    @classmethod
+    def _are_scopes(cls, scopes: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(SCOPE_NAME, scope) for scope in scopes):
+            raise ValueError("a scope is printable ASCII without quotes or backslashes")
+        return scopes
 
     @field_validator("public_url")
     @classmethod
@@ -137,7 +187,9 @@ class Settings(BaseSettings):
             problems = []
             for problem in error.errors():
                 name = cls.variable(str(problem["loc"][0]))
-                value = "not valid" if name.endswith("_URL") else repr(problem["input"])  # A URL may hold a password.
+                value = (
+                    "not valid" if name.endswith(("_URL", "SECRET")) else repr(problem["input"])
+                )  # A URL may hold a password.
                 problems.append(f"{name} is {value}: {problem['msg'].removeprefix('Value error, ')}.")
             raise StartError("\n".join(problems)) from None
 

@@ -4,16 +4,20 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from moorage.config import file
+from moorage.access.policy import Policy
 from moorage.config.settings import Settings
 from moorage.config.targets import Isolation, ServerSpec, from_arguments
 from moorage.protocol.errors import StartError
 
 log = logging.getLogger(__name__)
 
+Apply = Callable[[list[ServerSpec], Policy | None], None]
+
 
 class Source:
     """One server, from the command line."""
+
+    policy: Policy | None = None
 
     def __init__(self, specs: list[ServerSpec]) -> None:
         self._specs = specs
@@ -24,7 +28,7 @@ class Source:
     def reread(self) -> None:
         """Raises StartError."""
 
-    def on_change(self, apply: Callable[[list[ServerSpec]], None], *, quietly: bool = False) -> None:
+    def on_change(self, apply: Apply, *, quietly: bool = False) -> None:
         """Applies the servers, if they have been edited since they were last read."""
 
     def one(self, name: str | None) -> ServerSpec:
@@ -51,9 +55,12 @@ class FileSource(Source):
 
     def reread(self) -> None:
         self._seen = self._applied = self._stamp()
-        self._specs = file.load(self._path)
+        from moorage.config import callers, file  # Not paid for at each start of `moorage stdio`.
 
-    def on_change(self, apply: Callable[[list[ServerSpec]], None], *, quietly: bool = False) -> None:
+        document = file.read(self._path)
+        self.policy, self._specs = callers.load(self._path, document, file.servers(self._path, document))
+
+    def on_change(self, apply: Apply, *, quietly: bool = False) -> None:
         stamp, before = self._stamp(), self._seen
         self._seen = stamp
         if stamp == self._applied or stamp != before:  # An editor may still be writing it.
@@ -66,7 +73,7 @@ class FileSource(Source):
         else:
             if not quietly:
                 log.info("Applying the edited %s", self._path)
-            apply(self._specs)
+            apply(self._specs, self.policy)
 
 
 def choose(settings: Settings, target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> Source:

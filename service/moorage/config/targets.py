@@ -2,13 +2,20 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from moorage.protocol.errors import StartError
 
 Isolation = Literal["session", "caller", "shared", "stateless"]
 
 BUILTIN = "moorage.builtin:server"
+
+
+class Credentials(NamedTuple):
+    """What one caller's instances get on top of the server's own settings."""
+
+    env: dict[str, str]
+    headers: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -21,12 +28,17 @@ class ServerSpec:
     url: str | None = field(default=None, repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    credentials: dict[str, Credentials] = field(default_factory=dict, repr=False)
     cwd: str | None = None
     sse: bool = False
     isolation: Isolation = "session"
     max_instances: int | None = None
     start_timeout_seconds: float | None = None
     default: bool = field(default=False, compare=False)
+
+    def for_caller(self, caller: str | None) -> "ServerSpec":
+        own = self.credentials.get(caller or "")
+        return replace(self, env=self.env | own.env, headers=self.headers | own.headers) if own else self
 
 
 def from_arguments(target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> ServerSpec:

@@ -90,6 +90,10 @@ class Catalog:
             self._on_retire(server)
             server.stopping.set()
 
+    def retiring(self, name: str) -> Server | None:
+        """A removed server, whose sessions can still answer and cancel the calls that it is finishing."""
+        return next((server for server in self._retiring if server.name == name), None)
+
     def sweep(self, now: float) -> None:
         self._stop_retired()
         for server in self.servers.values():

@@ -13,7 +13,7 @@ from moorage.core.host import Host
 from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call, Collector
-from moorage.protocol.errors import INVALID_PARAMS, HostError
+from moorage.protocol.errors import INVALID_PARAMS, HostError, busy
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 MAX_PAGES = 100
 MAX_REMEMBERED = 1024
 LISTING_SECONDS = 60
+LISTING_WAIT_SECONDS = 30
 
 
 def refusal(rejection: inbound.InboundLadderRejection) -> HostError:
@@ -88,7 +89,12 @@ class MirroredArguments:
             listing = listings[call.caller] = _Listing(schemas, server.tools_changed, call.started + LISTING_SECONDS)
             if len(listings) > MAX_REMEMBERED:
                 listings.popitem(last=False)
-        return listing.schemas.result() if listing.schemas.done() else await asyncio.shield(listing.schemas)
+        if not listing.schemas.done():
+            # No heartbeat can be sent yet, since the answer may have to be a 400.
+            await asyncio.wait([listing.schemas], timeout=LISTING_WAIT_SECONDS)
+        if not listing.schemas.done():
+            raise busy(f'Server "{server.name}" has yet to list its tools, and may still be starting. Retry.')
+        return listing.schemas.result()
 
     async def _list(self, server: Server, cause: Call) -> dict[str, Json]:
         envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)

@@ -1,11 +1,13 @@
 """The open sessions of a worker: bounded in number, and ended when idle, since most clients never close theirs."""
 
+import itertools
 import logging
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 
 from moorage.config.settings import Settings
+from moorage.core.quotas import Quota
 from moorage.logs import about
 from moorage.protocol import ids
 from moorage.protocol.call import Outlet
@@ -25,6 +27,8 @@ class Sessions:
         self._settings = settings
         self._on_end = on_end
         self._open: OrderedDict[str, Session] = OrderedDict()  # The longest idle comes first.
+        self._quota = Quota(settings, "sessions")
+        self.opened_here: Counter[tuple[str, str]] = Counter()  # By server and front, without others' copies.
 
     def __len__(self) -> int:
         return len(self._open)
@@ -37,16 +41,27 @@ class Sessions:
 
     def open(self, outlet: Outlet, *, server: str, front: str, caller: str, session_id: str | None) -> Session:
         limit = self._settings.max_sessions
-        if len(self._open) >= limit:
+        if self._quota.is_full(caller):
+            self._reclaim_from(caller)
+        if len(self._open) >= limit and not self._quota.is_full(caller):
             idle = next(self._idle_for(self._settings.reclaim_seconds), None)
             if idle is None:
                 raise busy(f"All {limit} sessions are in use. Close one, retry later, or raise MOORAGE_MAX_SESSIONS.")
             self.end(idle, "it was idle and its place was needed")
+        self._quota.take(caller)
         session = Session(session_id or ids.mint_unguessable(), outlet, server=server, front=front, caller=caller)
         session.on_lost = self.end
         self._open[session.id] = session
+        self.opened_here[server, front] += ids.worker_of(session.id) == ids.worker
         log.debug("Session opened on the %s front", front, extra=about(session))
         return session
+
+    def _reclaim_from(self, caller: str) -> None:
+        since = time.monotonic() - self._settings.reclaim_seconds
+        for session in itertools.takewhile(lambda session: session.active < since, self._open.values()):
+            if session.caller == caller and not session.calls and not session.readers:
+                self.end(session, "it was idle and its place was needed")
+                return
 
     def find(self, session_id: str, *, server: str, front: str, caller: str) -> Session:
         """Somebody else's session is answered exactly as one that does not exist."""
@@ -66,6 +81,8 @@ class Sessions:
             return
         session.ended, session.handed_over = True, handed_over
         del self._open[session.id]
+        self._quota.give_back(session.caller)
+        self.opened_here[session.server, session.front] -= ids.worker_of(session.id) == ids.worker
         for call in list(session.calls):
             call.abort(failed(410, f"The session ended during the call, because {why}."))
         session.drop_questions()

@@ -26,8 +26,8 @@ class Stream(Outlet):
     """Ends when `calls` calls have ended, or when it is closed."""
 
     __slots__ = (
-        "_drained", "_kept", "_waiter", "calls", "closed", "eventful", "id", "kept_bytes", "limit", "position",
-        "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events", "wants_pause",
+        "_drained", "_kept", "_waiter", "answered", "calls", "closed", "eventful", "id", "kept_bytes", "limit",
+        "position", "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events", "wants_pause",
     )  # fmt: skip
 
     def __init__(self, limit: int, calls: int = 0, *, wants_events: bool = True) -> None:
@@ -38,7 +38,7 @@ class Stream(Outlet):
         self.unsent_bytes = 0
         self.position = 0
         self.eventful = False
-        self.closed = False
+        self.closed = self.answered = False
         self.wants_pause = False
         self.reader: object = None
         self.id = ""
@@ -54,6 +54,7 @@ class Stream(Outlet):
         """A stream from the `contents` of another worker's."""
         stream = cls(0)
         stream.id, stream.closed, stream.position, stream._kept = stream_id, True, skipped + len(events), deque(events)
+        stream.answered = True
         return stream
 
     def contents(self) -> tuple[int, list[bytes]]:
@@ -77,6 +78,7 @@ class Stream(Outlet):
         self._queue(reply)
         self.calls -= 1
         if not self.calls:
+            self.answered = True
             self.close()
         elif self.reader:
             self.wake()

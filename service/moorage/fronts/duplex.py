@@ -1,13 +1,14 @@
 """What stdio and HTTP+SSE share: one ordered channel each way, which carries a whole session."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable
 from contextvars import Context, copy_context
 
 from moorage.core import envelope
 from moorage.core.host import Host
-from moorage.protocol import wire
+from moorage.protocol import ids, wire
 from moorage.protocol.call import Call, HttpRequest, Outlet
 from moorage.protocol.errors import INVALID_PARAMS, REQUEST_CANCELLED, HostError, busy
 from moorage.protocol.wire import Json
@@ -26,18 +27,18 @@ class Duplex(Outlet):
         self.session = host.open_session(server, self, front=front, caller=caller)
         self.session.readers = 1
         # What a client sends right behind `initialize` waits here until that is answered.
-        self.held: deque[tuple[Json, HttpRequest | None, Context]] | None = None
+        self.held: deque[tuple[object, HttpRequest | None, Context]] | None = None
 
     def receive(self, value: object, request: HttpRequest | None = None) -> None:
         """Raises HostError for what is not JSON-RPC."""
         session = self.session
-        messages = wire.check_batch(value, session.version)
-        if isinstance(value, list):
+        messages = wire.check_batch(value, session.version if self.held is None else wire.BATCH_VERSION)
+        if isinstance(value, list) and self.held is None:
             self._accept_batch(messages, request)
-        elif self.held is None or "method" not in messages[0]:
+        elif self.held is None or (isinstance(value, dict) and "method" not in value):
             self._accept(messages[0], request, self)
         elif len(self.held) < MAX_HELD:
-            self.held.append((messages[0], request, copy_context()))
+            self.held.append((value, request, copy_context()))
         else:
             raise busy("Too many messages were sent before `initialize` was answered. Wait for its answer.")
 
@@ -94,8 +95,11 @@ class Duplex(Outlet):
     def _accept_held(self) -> None:
         held, self.held = self.held or (), None
         for message, request, context in held:
-            if not self.session.ended:
-                context.run(self.receive, message, request)
+            try:
+                if not self.session.ended:
+                    context.run(self.receive, message, request)
+            except HostError as refusal:  # A batch, in a revision that turned out to have none.
+                self.send(wire.encode(wire.error_reply(None, refusal.render(ids.mint(), time.monotonic()))))
 
     def congestion(self) -> Awaitable[None] | None:
         return self._channel.congestion()

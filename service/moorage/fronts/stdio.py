@@ -24,6 +24,8 @@ from moorage.protocol import ids, wire
 from moorage.protocol.call import LOCAL, Outlet
 from moorage.protocol.errors import HostError
 from moorage.protocol.lines import Lines, Oversized
+from moorage.telemetry.metrics import Traffic
+from moorage.telemetry.setup import Telemetry
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +75,8 @@ def _pipe() -> tuple[BinaryIO, BinaryIO]:
 class _Output(asyncio.BaseProtocol, Outlet):
     transport: asyncio.WriteTransport
 
-    def __init__(self, limit: int, stop: asyncio.Event) -> None:
+    def __init__(self, limit: int, stop: asyncio.Event, traffic: Traffic) -> None:
+        self.traffic = traffic
         self._limit = limit
         self._stop = stop
         self._flowing = asyncio.Event()
@@ -84,6 +87,7 @@ class _Output(asyncio.BaseProtocol, Outlet):
         if self.transport.get_write_buffer_size() > self._limit:
             return False
         if not self.transport.is_closing():
+            self.traffic.sent(1, len(message))
             self.transport.write(message + b"\n")
         return True
 
@@ -108,11 +112,11 @@ class _Output(asyncio.BaseProtocol, Outlet):
 
 
 class _Input(asyncio.Protocol):
-    def __init__(self, receive: Callable[[object], None], output: Outlet, limit: int) -> None:
+    def __init__(self, receive: Callable[[object], None], output: _Output, settings: Settings) -> None:
         self._receive = receive
         self._output = output
-        self._limit = limit
-        self._lines = Lines(limit)
+        self._limit, self._depth = settings.max_body_bytes, settings.max_json_depth
+        self._lines = Lines(self._limit)
         self.ended = asyncio.Event()
 
     def data_received(self, data: bytes) -> None:
@@ -123,7 +127,8 @@ class _Input(asyncio.Protocol):
                 if isinstance(line, Oversized):
                     raise wire.too_large(self._limit)
                 if line and not line.isspace():
-                    self._receive(value := wire.parse(line))
+                    self._output.traffic.received(len(line))
+                    self._receive(value := wire.parse(line, self._depth))
             except HostError as refusal:
                 log.warning("Refused a message: %s", refusal)
                 error = refusal.render(ids.mint(), started)
@@ -151,17 +156,19 @@ async def serve(spec: ServerSpec, settings: Settings, stdin: BinaryIO, stdout: B
     if not _is_pipe(stdout):
         pipe_out, pipe_in = _pipe()
         copier, stdout = _copy_in_background(pipe_out, stdout), pipe_in
-    output = _Output(settings.max_backlog_bytes, stop)
+    output = _Output(settings.max_backlog_bytes, stop, Traffic(spec.name, "stdio"))
     output.transport, _ = await loop.connect_write_pipe(lambda: output, stdout)
 
     host = Host(settings)
     host.start([spec])
+    telemetry = Telemetry(host)
     conversation = asyncio.create_task(_converse(host, stdin, output))
     conversation.add_done_callback(lambda _: stop.set())
     await stop.wait()
     orderly = signalled.is_set() or output.gone.is_set() or (conversation.done() and conversation.result())
     conversation.cancel()
     await host.stop()
+    await telemetry.stop()
 
     output.transport.close()
     await asyncio.wait([asyncio.create_task(output.gone.wait())], timeout=LAST_CALLS_SECONDS)
@@ -193,7 +200,7 @@ async def _converse(host: Host, stdin: BinaryIO, output: _Output) -> bool:
     if server is None or server.state == "failed":
         return False
     duplex = Duplex(host, server, output, front="stdio", caller=LOCAL)
-    reader = _Input(duplex.receive, output, host.settings.max_body_bytes)
+    reader = _Input(duplex.receive, output, host.settings)
     await asyncio.get_running_loop().connect_read_pipe(lambda: reader, stdin)
     await reader.ended.wait()
 

@@ -21,11 +21,13 @@ from gunicorn.glogging import Logger  # type: ignore[import-untyped]
 
 from moorage.access.gate import refuse_open_door
 from moorage.access.keys import Keys
+from moorage.config.otel import exports
 from moorage.config.settings import Settings
 from moorage.config.source import Source
 from moorage.process.orders import RETIRE, TAKE_WORK, Brief, read_report
 from moorage.protocol.errors import StartError
 from moorage.store.embedded import open_database
+from moorage.telemetry.snapshots import fold
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class Application(BaseApplication):  # type: ignore[misc]
             "timeout": int(settings.call_timeout_seconds) + 30,
             "control_socket_disable": True,
             "proc_name": "moorage",
+            "child_exit": lambda _, worker: fold(self.brief.run_dir, worker.pid, worker.age),
             "on_exit": lambda _: shutil.rmtree(self.brief.run_dir, ignore_errors=True),
         }
         for name, value in options.items():
@@ -99,7 +102,7 @@ class Master(Arbiter):  # type: ignore[misc]
 
     def manage_workers(self) -> None:
         brief, now = self._brief, time.monotonic()
-        brief.source.on_change(lambda _: None, quietly=True)  # So that a replacement starts on the latest good file.
+        brief.source.on_change(lambda *_: None, quietly=True)  # So that a replacement starts on the latest good file.
         self._serving &= self.WORKERS.keys()
         if brief.first_start and any(any((read_report(brief, pid) or {}).values()) for pid in self._serving):
             brief.first_start = False
@@ -171,6 +174,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def serve(settings: Settings, source: Source) -> None:
     refuse_open_door(settings, Keys(settings))
+    for signal_name in ("TRACES", "METRICS"):
+        exports(signal_name)
     if settings.store_url is None:
         open_database(settings.state_dir).close()
     listener = _listen(settings.host, settings.port)

@@ -22,6 +22,8 @@ from moorage.core.host import Host
 from moorage.process.listening import Listening
 from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_report
 from moorage.process.stalls import StallWatch
+from moorage.telemetry.setup import Telemetry
+from moorage.telemetry.watch import Watch
 
 if TYPE_CHECKING:
     from moorage.fronts.http.app import App
@@ -60,13 +62,16 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
         gc.disable()  # Imports make many objects and no garbage.
         host = Host(brief.settings, leased=True)
-        host.start(brief.source.read())
-        host.chores.append(lambda: brief.source.on_change(host.catalog.apply))
+        host.start(brief.source.read(), brief.source.policy)
+        telemetry = Telemetry(host)
+        host.chores.append(lambda: brief.source.on_change(host.configure))
         node = Node(host, open_store(brief.settings, brief.run_dir))
         await asyncio.sleep(0)  # Children start while the imports below run.
         from moorage.fronts.http.app import App
+        from moorage.fronts.http.pages import metrics_page
 
-        self.config.app = app = App(node)
+        watch = Watch(node, brief.run_dir, self.age)
+        self.config.app = app = App(node, telemetry, {"/metrics": metrics_page(watch.snapshots)})
         node.peers.start()
         gc.freeze()
         gc.enable()
@@ -81,6 +86,8 @@ class Worker(UvicornWorker):  # type: ignore[misc]
             await host.stop()
             await self._flush(app)
             await node.leave()
+            watch.publish()
+            await telemetry.stop()
         if not self.booted and self._deadline is None:
             sys.exit(Arbiter.WORKER_BOOT_ERROR)
 

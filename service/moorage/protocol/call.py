@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
-from moorage.protocol import ids, wire
+from moorage.protocol import ids, trail, wire
 from moorage.protocol.errors import HostError, failed
 from moorage.protocol.wire import Json, RequestId
 
 if TYPE_CHECKING:
+    from moorage.access.policy import Grant
     from moorage.protocol.session import Session
 
 LOCAL = "local"  # The caller where no auth is set.
@@ -23,15 +25,21 @@ class HttpRequest(Protocol):
 
     scope: MutableMapping[str, Any]
     body: bytes
+    started: float
+    grant: Grant | None  # None where there is no policy.
 
     @property
     def request_id(self) -> str: ...
+
+    @property
+    def trace_id(self) -> str: ...
 
 
 class Outlet:
     """Where messages for a client go. Sending never waits, so a slow reader cannot hold up a shared server."""
 
     __slots__ = ()
+    internal = False  # No client is behind it.
 
     def send(self, message: bytes) -> bool:
         """Queues an event. False means that the client has fallen too far behind to take it."""
@@ -60,6 +68,8 @@ class Outlet:
 class Collector(Outlet):
     """The outlet of a call that we make ourselves."""
 
+    internal = True
+
     def __init__(self) -> None:
         self.ended = asyncio.Event()
 
@@ -74,8 +84,9 @@ class Call:
     """Also stands for a client's notification, which has no id and no ending."""
 
     __slots__ = (
-        "_ref", "caller", "done", "error", "failure", "front", "id", "meta", "method", "modern", "on_abort", "on_end",
-        "on_result", "outlet", "params", "request", "result", "server", "session", "started", "timer", "version",
+        "_ref", "answered", "caller", "done", "error", "failure", "first_event", "front", "handed", "id", "internal",
+        "meta", "method", "modern", "on_abort", "on_end", "on_result", "outlet", "params", "request", "result",
+        "result_limit", "server", "session", "started", "timer", "version",
     )  # fmt: skip
 
     def __init__(
@@ -102,7 +113,10 @@ class Call:
         self.caller = caller
         self.session = session
         self.request = request
-        self.started = time.monotonic()
+        self.internal = outlet.internal
+        self.started = request.started if request else time.monotonic()
+        self.handed = self.first_event = self.answered = 0.0  # When the server got it, first spoke, and answered.
+        self.result_limit = sys.maxsize
         self.done = False
         self.result: Json | None = None
         self.error: Json | None = None
@@ -112,6 +126,7 @@ class Call:
         self.on_end: Callable[[Call], None] | None = None  # The core's look at the ending, before it is sent.
         self.on_result: Callable[[Call, Json], Json] | None = None  # The core's last word on a result.
         self._ref = ""
+        trail.note("Received", message, self)
 
     @property
     def ref(self) -> str:
@@ -120,11 +135,28 @@ class Call:
             self._ref = self.request.request_id if self.request else ids.mint()
         return self._ref
 
+    @property
+    def trace_id(self) -> str:
+        if "traceparent" in self.meta:
+            return wire.trace_id_in(self.meta["traceparent"])
+        return self.request.trace_id if self.request else ""
+
+    @property
+    def outcome(self) -> str:
+        """Empty for a success. Otherwise the error's code, or `tool_error`."""
+        if self.error is not None:
+            return str(self.error.get("code"))[:20]
+        return "tool_error" if self.result and self.result.get("isError") is True else ""
+
     def param(self, name: str) -> Any:
         return self.params.get(name) if self.params else None
 
     def emit(self, message: Json) -> None:
-        if not self.done and not self.outlet.send(wire.encode(message)):
+        if self.done:
+            return
+        self.first_event = self.first_event or time.monotonic()
+        trail.note("Sent", message, self)
+        if not self.outlet.send(wire.encode(message)):
             advice = "Read them faster, or raise MOORAGE_MAX_BACKLOG_BYTES."
             self.abort(failed(507, f"The call was stopped because too many of its events were unread. {advice}"))
 
@@ -142,7 +174,7 @@ class Call:
     def fail(self, failure: HostError) -> None:
         if not self.done:
             self.failure = failure
-            self.reject(failure.render(self.ref, self.started))
+            self.reject(failure.render(self.ref, self.started, self.trace_id))
 
     def abort(self, failure: HostError) -> None:
         """Ends the call now, and tells the server to stop working on it."""
@@ -154,10 +186,17 @@ class Call:
 
     def _end(self) -> None:
         # Encoded first: a result that is not JSON raises here, while the call can still end with an error.
+        self.answered = time.monotonic()
         if self.error is None:
-            reply = wire.encode({"jsonrpc": "2.0", "id": self.id, "result": self.result})
+            message = {"jsonrpc": "2.0", "id": self.id, "result": self.result}
         else:
-            reply = wire.encode(wire.error_reply(self.id, self.error))
+            message = wire.error_reply(self.id, self.error)
+        reply = wire.encode(message)
+        if len(reply) > self.result_limit and self.failure is None:
+            self.result = None
+            self.fail(wire.result_too_large(self.result_limit))
+            return
+        trail.note("Sent", message, self)
         self.done = True
         self.on_abort = None
         if self.on_end:

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from moorage import __version__
+from moorage.telemetry.metrics import count_refusal
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -38,9 +39,12 @@ class HostError(Exception):
         self.data = data or {}
         self.headers = headers or {}
 
-    def render(self, request_id: str, started: float) -> dict[str, Any]:
+    def render(self, request_id: str, started: float, trace_id: str = "") -> dict[str, Any]:
+        """For sending, which is when a refusal is counted."""
+        count_refusal(self.code - OWN_CODES, str(self))
         elapsed_ms = round((time.monotonic() - started) * 1000, 1)
         about = {"layer": "moorage", "version": __version__, "requestId": request_id, "elapsedMs": elapsed_ms}
+        about |= {"traceId": trace_id} if trace_id else {}
         return {"code": self.code, "message": str(self), "data": self.data | about}
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from moorage.protocol import ids, wire
+from moorage.protocol import ids, trail, wire
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.errors import INTERNAL_ERROR
 from moorage.protocol.wire import Json
@@ -20,7 +20,7 @@ class Question(NamedTuple):
 
 class Session:
     __slots__ = (
-        "active", "caller", "calls", "ended", "front", "handed_over", "handshake", "id", "on_lost", "outlet",
+        "active", "caller", "calls", "ended", "front", "handed_over", "handshake", "id", "on_lost", "opened", "outlet",
         "questions", "readers", "server", "state", "version",
     )  # fmt: skip
 
@@ -35,17 +35,23 @@ class Session:
         self.calls: dict[Call, None] = {}
         self.questions: dict[str, Question] = {}
         self.readers = 0
-        self.active = time.monotonic()
+        self.active = self.opened = time.monotonic()
         self.ended = False
         self.handed_over = False  # It ended here because this worker did, so its client may still fetch results.
         self.state: Any = None  # The hosted server's side of the session.
         self.on_lost: Callable[[Session, str], None] | None = None
+
+    @property
+    def short_id(self) -> str:
+        """Enough to follow a session in logs and traces, and not enough to use it."""
+        return self.id[-8:]
 
     def emit(self, message: Json, call: Call | None = None) -> None:
         """Sends on the stream of `call` while that is open, and otherwise on the session's own."""
         if call and not call.done and call.outlet.carries_events():
             call.emit(message)
         elif not self.ended:
+            trail.note("Sent", message, self)
             self.outlet.send(wire.encode(message))
 
     def ask(self, method: str, params: Json | None, question: Question) -> str:
@@ -64,6 +70,7 @@ class Session:
             self.emit(wire.notification(wire.CANCELLED, {"requestId": question_id}), question.call)
 
     def answer(self, reply: Json) -> None:
+        trail.note("Received", reply, self)
         if question := self.questions.pop(reply["id"], None):
             question.on_reply(reply)
 

@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import re
 from typing import Any
 
 import msgspec
@@ -33,10 +34,11 @@ CHANGES = frozenset(
     for change in ("tools/list_changed", "prompts/list_changed", "resources/list_changed", "resources/updated")
 )
 
-MAX_DEPTH = 200  # Fixed by the parser, which is the one that the SDK uses.
+MAX_DEPTH = 200  # The most that the parser takes, which is the one that the SDK uses.
 MAX_NAME_LENGTH = 256
 MAX_BATCH = 100
 
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -64,17 +66,28 @@ def _finite(text: str) -> float | None:
     return number if math.isfinite(number := float(text)) else None
 
 
-def parse(data: bytes) -> Any:
+def parse(data: bytes, max_depth: int = MAX_DEPTH) -> Any:
     """What a client sent."""
     try:
-        return from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+        value = from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:
-        raise HostError(400, _why_unreadable(data, error), code=PARSE_ERROR) from None
+        if "recursion limit" not in str(error):
+            raise HostError(400, _why_unreadable(data, error), code=PARSE_ERROR) from None
+    else:
+        if max_depth >= MAX_DEPTH or not _nests_deeper(value, max_depth):
+            return value
+    problem = f"The message's JSON is nested more than {max_depth} levels deep (MOORAGE_MAX_JSON_DEPTH)."
+    raise HostError(400, f"{problem} Send a flatter value.", code=PARSE_ERROR)
+
+
+def _nests_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_nests_deeper(child, levels - 1) for child in children)
 
 
 def _why_unreadable(data: bytes, error: ValueError) -> str:
-    if "recursion limit" in str(error):
-        return f"The message's JSON is nested more than {MAX_DEPTH} levels deep. Send a flatter value."
     try:
         data.decode()
     except UnicodeDecodeError as bad:
@@ -164,6 +177,11 @@ def task_id_in(result: Json) -> str | None:
     """The task that a result announces, in either era's shape."""
     task_id = (result if result.get("resultType") == "task" else member(result, "task")).get("taskId")
     return task_id if isinstance(task_id, str) else None
+
+
+def trace_id_in(traceparent: object) -> str:
+    match = _TRACEPARENT.match(traceparent) if isinstance(traceparent, str) else None
+    return match[1] if match else ""
 
 
 def notification(method: str, params: object = None) -> Json:

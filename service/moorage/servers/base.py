@@ -79,6 +79,15 @@ class Server(ABC):
     def adopt(self, session: Session) -> None:  # noqa: B027
         """Takes on a session whose handshake happened on another worker."""
 
+    def instance_count(self) -> int:
+        return int(self.state == "ready")
+
+    def callers_with_instances(self) -> list[str]:
+        return []
+
+    def process_groups(self) -> list[int]:
+        return []
+
     def occupy(self) -> None:  # noqa: B027
         """This worker holds a lease of the server's."""
 

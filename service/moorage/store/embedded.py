@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from moorage.protocol.errors import StartError
 from moorage.store.base import FORMAT, Listener, Store, Unreachable
+from moorage.telemetry.metrics import store_duration
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +136,8 @@ class Embedded(Store):
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            with store_duration.timing():
+                return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except sqlite3.Error as error:
             log.error("The store in MOORAGE_STATE_DIR failed: %s", error)
             raise Unreachable from None

@@ -11,6 +11,7 @@ import valkey.asyncio
 
 from moorage.protocol.errors import StartError
 from moorage.store.base import FORMAT, Listener, Store, Unreachable
+from moorage.telemetry.metrics import store_duration
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +129,8 @@ class Valkey(Store):
         if not self._up:
             raise Unreachable
         try:
-            return await self._client.execute_command(*words)
+            with store_duration.timing():
+                return await self._client.execute_command(*words)
         except valkey.ResponseError as error:
             log.error("The store refused %s: %s", words[0], error)
             raise Unreachable from None

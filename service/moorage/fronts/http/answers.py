@@ -37,11 +37,11 @@ async def answer(
     if (stream.eventful or not stream.closed) and await _answer_slowly(host, exchange, stream, call, batch, headers):
         return
     if call.error is None or batch:
-        await exchange.respond(200, as_json(stream, batch=batch), [JSON, *headers])
+        await exchange.respond(200, as_json(exchange, stream, batch=batch), [JSON, *headers])
     elif call.failure:
-        await exchange.respond(call.failure.status, stream.unsent[0], [JSON, *headers_of(call.failure)])
+        await exchange.respond(call.failure.status, as_json(exchange, stream), [JSON, *headers_of(call.failure)])
     else:
-        await exchange.respond(status_of(call) if status_of else 200, stream.unsent[0])
+        await exchange.respond(status_of(call) if status_of else 200, as_json(exchange, stream))
 
 
 async def _answer_slowly(

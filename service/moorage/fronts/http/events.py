@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from moorage.core.streams import Stream
+from moorage.core.streams import EVENT_OVERHEAD, Stream
 from moorage.fronts.http.exchange import JSON, Exchange, Header
+from moorage.telemetry import metrics
 
 EVENT_STREAM = b"text/event-stream"
 RETRY_MS = 1000
@@ -39,21 +40,32 @@ class Reader:
             await stream.wait()
             timer.cancel()
 
-    async def send_events(self, headers: Iterable[Header] = (), opening: bytes = b"") -> None:
+    async def send_events(self, headers: Iterable[Header] = (), opening: bytes = b"", kind: bytes = b"message") -> None:
+        labels = self._exchange.traffic.labels
+        await self._exchange.begin(200, [(b"content-type", EVENT_STREAM), *_UNBUFFERED, *headers])
+        metrics.streams.add(labels)
+        try:
+            metrics.streams_ended.add((*labels, await self._send_until_end(opening, kind)))
+        finally:
+            metrics.streams.add(labels, -1)
+
+    async def _send_until_end(self, opening: bytes, kind: bytes) -> str:
+        """Returns why it ended."""
         stream, exchange = self.stream, self._exchange
-        await exchange.begin(200, [(b"content-type", EVENT_STREAM), *_UNBUFFERED, *headers])
         while self.attached:
             last = stream.closed or stream.wants_pause
             stream.wants_pause = False
-            chunk = opening + _frame(stream)
+            exchange.traffic.sent(len(stream.unsent), stream.unsent_bytes - EVENT_OVERHEAD * len(stream.unsent))
+            chunk = opening + _frame(stream, kind)
             opening = b""
             if last:
                 await exchange.send({"type": "http.response.body", "body": chunk})
-                return
+                return "completed" if stream.answered else "closed"
             await exchange.send({"type": "http.response.body", "body": chunk or b": ping\n\n", "more_body": True})
             del chunk
             await self.wait(self._heartbeat)
         await exchange.send({"type": "http.response.body"})
+        return "replaced" if stream.reader else "client_left"
 
     async def send_padded_json(self, headers: Iterable[Header], *, batch: bool) -> None:
         """For a client that takes only JSON. White space before the value does a heartbeat's job."""
@@ -63,7 +75,7 @@ class Reader:
             stream.wants_pause = False
             await exchange.send({"type": "http.response.body", "body": b"\n", "more_body": True})
             await self.wait(self._heartbeat)
-        await exchange.send({"type": "http.response.body", "body": as_json(stream, batch=batch)})
+        await exchange.send({"type": "http.response.body", "body": as_json(exchange, stream, batch=batch)})
 
     def release(self) -> None:
         self.stream.detach(self._token)
@@ -81,19 +93,21 @@ def reading(exchange: Exchange, stream: Stream, heartbeat: float) -> Iterator[Re
         reader.release()
 
 
-def as_json(stream: Stream, *, batch: bool) -> bytes:
-    return b"[%b]" % b",".join(stream.unsent) if batch else b"".join(stream.unsent)
+def as_json(exchange: Exchange, stream: Stream, *, batch: bool = False) -> bytes:
+    body = b"[%b]" % b",".join(stream.unsent) if batch else b"".join(stream.unsent)
+    exchange.traffic.sent(len(stream.unsent), len(body))
+    return body
 
 
-def event(message: bytes) -> bytes:
-    return b"event: message\ndata: %b\n\n" % message
+def event(message: bytes, kind: bytes = b"message") -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (kind, message)
 
 
-def _frame(stream: Stream) -> bytes:
+def _frame(stream: Stream, kind: bytes) -> bytes:
     first = stream.position + 1
     events = stream.take()
     if not stream.id:
-        return b"".join(map(event, events))
+        return b"".join([event(message, kind) for message in events])
     name = stream.id.encode()
     return b"".join([b"id: %b_%d\nevent: message\ndata: %b\n\n" % (name, *item) for item in enumerate(events, first)])
 

@@ -14,7 +14,7 @@ from starlette.types import Message
 
 from moorage.cluster.frames import Frame, Left, Moved, Request, Response, Taken, WindDown
 from moorage.cluster.peers import Break, Peers
-from moorage.core.host import QUICK_SECONDS
+from moorage.core.router import QUICK_SECONDS
 from moorage.fronts.http.events import EVENT_STREAM, event
 from moorage.fronts.http.exchange import Exchange
 from moorage.protocol import wire
@@ -58,7 +58,7 @@ class _Visit:
             "headers": request.headers, "client": request.client, "server": None,
         }  # fmt: skip
         self.exchange = Exchange(scope, self._receive, self._send)
-        self.exchange.forwarded = True
+        self.exchange.forwarded, self.exchange.trace = True, request.trace
 
     def update(self, taken: int = 0, *, gone: bool = False) -> None:
         self._unread -= taken
@@ -110,15 +110,12 @@ class Forwarding:
         peers.on_break.append(self._broke)
         peers.on_undelivered.append(self._undelivered)
 
-    async def carry(self, exchange: Exchange, worker: str) -> bool:
+    async def carry(self, exchange: Exchange, worker: str, trace: str = "") -> bool:
         """Returns False if the request certainly did not run there."""
         scope, number = exchange.scope, next(self._ids)
         carried = self.carried[number] = _Carried(worker)
-        headers = scope["headers"]
-        request = Request(
-            number, scope["method"], scope["path"], scope["query_string"], headers, scope["client"], exchange.body
-        )
-        self._peers.send(worker, request)
+        head = scope["method"], scope["path"], scope["query_string"], scope["headers"], scope["client"]
+        self._peers.send(worker, Request(number, *head, exchange.body, trace))
         timer = self._loop.call_later(QUICK_SECONDS, self._watch, exchange, carried)
         try:
             return await self._pass_back(exchange, number, carried)

@@ -19,6 +19,8 @@ from moorage.fronts.http.forwarding import Elsewhere, Forwarding
 from moorage.protocol import ids, wire
 from moorage.protocol.errors import busy
 from moorage.servers.base import Server
+from moorage.telemetry import metrics
+from moorage.telemetry.setup import Telemetry
 
 WAIT_SECONDS = 15  # For a successor to take an instance over, or for a silent owner to count as dead.
 RETRY_SECONDS = 0.05
@@ -26,7 +28,8 @@ NOBODY = ""
 
 
 class Placement:
-    def __init__(self, node: Node, forwarding: Forwarding) -> None:
+    def __init__(self, node: Node, forwarding: Forwarding, telemetry: Telemetry) -> None:
+        self._traces = telemetry.traces
         self._node = node
         self._host = node.host
         self._peers = node.peers
@@ -51,12 +54,19 @@ class Placement:
                 return False
             if exchange.forwarded:
                 raise Elsewhere
-            if worker != NOBODY and await self._forwarding.carry(exchange, worker):
+            if worker != NOBODY and await self._carry(exchange, worker):
+                metrics.forwarded.add((server.name,))
                 return True
             if time.monotonic() > deadline:
                 raise busy(f'No worker took server "{server.name}" over within {WAIT_SECONDS}s. Retry.')
             self._node.owners.doubt(worker)
             await asyncio.sleep(RETRY_SECONDS)
+
+    async def _carry(self, exchange: Exchange, worker: str) -> bool:
+        if self._traces and exchange.trace:
+            with self._traces.hop(worker) as trace:
+                return await self._forwarding.carry(exchange, worker, trace)
+        return await self._forwarding.carry(exchange, worker)
 
     async def _choose(
         self, exchange: Exchange, server: Server, session_id: str | None, value: object, modern: bool
@@ -69,7 +79,7 @@ class Placement:
             return await self._while_alive(ids.worker_of(resumed)) or ids.worker
         if not pinned and (origin := await self._origin(server, message)) and await self._while_alive(origin):
             return origin
-        if self._host.refusing and peers.successor() is None and wire.is_new_work(message):
+        if self._host.router.refusing and peers.successor() is None and wire.is_new_work(message):
             self._host.refuse_if_draining()
         if pinned:
             return await self._while_alive(ids.worker_of(session_id or "")) or ids.worker
@@ -107,7 +117,7 @@ class Placement:
     async def _owner(self, seat: Seat, message: wire.Json) -> str:
         owners, host = self._node.owners, self._host
         owner = owners.known_owner(seat) or await owners.find(seat)
-        if owner == ids.worker and host.refusing and wire.is_new_work(message):
+        if owner == ids.worker and host.router.refusing and wire.is_new_work(message):
             return NOBODY  # It is about to be handed over.
         if owner is None and host.draining:
             if (successor := self._peers.successor()) is None:

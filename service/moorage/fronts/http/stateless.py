@@ -1,7 +1,7 @@
 """Stateless HTTP (2026-07-28): each POST stands alone."""
 
 from mcp.shared import inbound
-from mcp_types import HEADER_MISMATCH, methods
+from mcp_types import HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION, methods
 from pydantic import ValidationError
 from starlette.datastructures import Headers
 
@@ -11,9 +11,42 @@ from moorage.fronts.http.answers import answer, open_stream
 from moorage.fronts.http.exchange import Exchange
 from moorage.protocol import wire
 from moorage.protocol.call import Call
-from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, HostError
+from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, HostError, quoted
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
+
+_SESSION_VERSIONS = {version.encode() for version in wire.SESSION_VERSIONS}
+_MODERN_VERSION = wire.MODERN_VERSION.encode()
+
+
+def is_modern(exchange: Exchange, message: Json) -> bool:
+    """Raises HostError for a request of neither era."""
+    version = exchange.headers.get(b"mcp-protocol-version")
+    if version is None:
+        # It is then told which header is missing.
+        return b"mcp-session-id" not in exchange.headers and _has_envelope(message)
+    if version in _SESSION_VERSIONS:
+        return False
+    if version != _MODERN_VERSION and not _has_envelope(message):
+        raise _unsupported_version(version.decode("latin-1"))
+    if exchange.scope["method"] != "POST":
+        problem = "Protocol version 2026-07-28 has only POST. For notifications, call subscriptions/listen."
+        raise HostError(405, problem, headers={"allow": "POST"})
+    return True
+
+
+def _has_envelope(message: Json) -> bool:
+    return wire.VERSION_KEY in wire.member(message.get("params"), "_meta") and message.get("method") != "initialize"
+
+
+def _unsupported_version(version: str) -> HostError:
+    supported = [*wire.SESSION_VERSIONS, wire.MODERN_VERSION]
+    return HostError(
+        400,
+        f"Unsupported protocol version {quoted(version)}. Use one of {', '.join(supported)}.",
+        code=UNSUPPORTED_PROTOCOL_VERSION,
+        data={"supported": supported, "requested": version[: wire.MAX_NAME_LENGTH]},
+    )
 
 
 class Stateless:
@@ -40,7 +73,7 @@ class Stateless:
         if call.method == "tools/call":
             await self._mirrored.check(server, call, headers)
         elif call.method == wire.LISTEN:
-            exchange.wind_down = lambda: self._host.end_listens([call])
+            exchange.wind_down = lambda: self._host.router.end_listens([call])
         self._host.dispatch(server, call)
         await answer(self._host, exchange, stream, call, status_of=_status_of)
 

@@ -1,7 +1,5 @@
 """Streamable HTTP with sessions (2025-03-26 to 2025-11-25)."""
 
-from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
-
 from moorage.cluster.node import Node
 from moorage.core.streams import STANDALONE, Standalone, Stream
 from moorage.fronts.http.answers import answer, open_stream
@@ -24,12 +22,13 @@ _INITIALIZE = (
 
 
 class Streamable:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, *, opens_sessions: bool) -> None:
+        self._opens_sessions = opens_sessions
         self._host = node.host
         self._records = node.records
 
     async def post(self, exchange: Exchange, server: Server, value: object) -> None:
-        if isinstance(value, dict) and value.get("method") == "initialize" and "id" in value:
+        if isinstance(value, dict) and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
             await self._initialize(exchange, server, wire.check(value))
             return
         session = None
@@ -169,16 +168,6 @@ class Streamable:
         key = ' -H "Authorization: Bearer $KEY"' if exchange.headers.keys() & {b"authorization", b"x-api-key"} else ""
         url = exchange.own_url(self._host.settings)
         return f"To begin: curl -i {url} -H 'Content-Type: application/json'{key} -d '{_INITIALIZE}'"
-
-
-def unsupported_version(version: str) -> HostError:
-    supported = [*wire.SESSION_VERSIONS, wire.MODERN_VERSION]
-    return HostError(
-        400,
-        f"Unsupported protocol version {quoted(version)}. Use one of {', '.join(supported)}.",
-        code=UNSUPPORTED_PROTOCOL_VERSION,
-        data={"supported": supported, "requested": version[: wire.MAX_NAME_LENGTH]},
-    )
 
 
 def _split(last_event: str) -> tuple[str, int]:

@@ -21,6 +21,8 @@ class CannotStart(Exception):
 
 
 class Channel(ABC):
+    group: int | None = None  # The process group, where the server runs on this machine.
+
     def __init__(self, spec: ServerSpec) -> None:
         self.chatter = Chatter(spec)
 

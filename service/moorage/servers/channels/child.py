@@ -142,7 +142,7 @@ class Child(Channel, asyncio.SubprocessProtocol):
             )  # fmt: skip
         except (OSError, ValueError) as error:
             raise CannotStart(f"The command {name!r} could not be run: {error}.") from None
-        self._process = process
+        self._process, self.group = process, process.get_pid()
         _tell_reaper(process.get_pid())
         self._stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
         if self._early and not self._stdin.is_closing():

@@ -1,6 +1,7 @@
 """Every touch of a private name of the mcp SDK or FastMCP. tests/unit/test_sdk_seams.py holds them to the pin."""
 
 import functools
+import logging
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from opentelemetry import trace
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
+from moorage.config.otel import exports
 from moorage.logs import adopt
 from moorage.protocol import ids
 from moorage.protocol.errors import StartError
@@ -46,7 +48,10 @@ def take_apart(target: object, reference: str) -> Hosted:
 
 
 def _take_apart_fastmcp(target: Any) -> Hosted:
-    adopt("fastmcp")
+    adopt("fastmcp").setLevel(logging.getLogger("mcp").level)
+    options = sys.modules["fastmcp"].settings
+    if exports("TRACES") and options.telemetry_mode == "native":
+        options.telemetry_mode = "propagation_only"  # The span of a call is ours to make.
     set_transport = sys.modules["fastmcp.server.context"].set_transport
     return Hosted(
         target._mcp_server,
@@ -89,8 +94,8 @@ def open_bus(kernel: Server[Any], max_streams: int) -> InMemorySubscriptionBus |
 
 
 def drop_idle_tracing(kernel: Server[Any]) -> None:
-    """The SDK builds a span for each call even where nothing can record it."""
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+    """The SDK builds a span for each call even where nothing can record it, or where we make that span ourselves."""
+    if exports("TRACES") or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         kernel.middleware[:] = [step for step in kernel.middleware if type(step) is not OpenTelemetryMiddleware]
 
 

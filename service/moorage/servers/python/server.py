@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import time
 from collections import OrderedDict
 from contextlib import AsyncExitStack
 from typing import Any
@@ -101,7 +102,11 @@ class PythonServer(Server):
 
     def input_schema(self, tool: str) -> Json | None:
         lookup = self._kernel.get_tool_input_schema
-        return None if lookup is None else lookup(tool) or {}  # type: ignore[return-value]
+        try:
+            return None if lookup is None else lookup(tool) or {}  # type: ignore[return-value]
+        except Exception:
+            self.log.exception("get_tool_input_schema raised")  # As in the SDK, the call goes ahead.
+            return {}
 
     def name_param(self, method: str) -> str | None:
         declared = self._kernel.get_method(method)
@@ -120,6 +125,7 @@ class PythonServer(Server):
         try:
             with scope:
                 if call.id is not None:
+                    call.handed = time.monotonic()
                     call.finish(await runner.on_request(context, call.method, call.params))
                 elif call.modern and call.request:
                     notify = modern_on_notify(self._kernel, self._lifespan_state, call.version)

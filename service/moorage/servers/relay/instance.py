@@ -50,6 +50,7 @@ class Instance:
         self.dialect: Dialect | None = None
         self.jobs: dict[int, Job] = {}
         self.active = self.born = time.monotonic()
+        self.wanted = self.born  # When it was first asked for a handshake.
         self.established = False  # It has answered a handshake.
         self.problem: str | None = None  # How it ended, unless we stopped it.
         self.fatal = False
@@ -75,7 +76,7 @@ class Instance:
             self.dialect = None
 
     def expect_handshake(self) -> None:
-        seconds = self.server.start_timeout
+        seconds, self.wanted = self.server.start_timeout, time.monotonic()
         problem = f"It was not ready after {seconds:g}s. Read its log, or raise MOORAGE_START_TIMEOUT_SECONDS."
         self._deadline = self._deadline or asyncio.get_running_loop().call_later(seconds, self.end, problem)
 
@@ -105,6 +106,7 @@ class Instance:
         self.jobs[job.id] = job
         if call:
             call.on_abort = lambda: self.cancel(job)
+            call.handed = call.handed or time.monotonic()
             if params and (token := call.meta.get("progressToken")) is not None:
                 job.token = token
                 params = params | {"_meta": wire.member(params, "_meta") | {"progressToken": job.id}}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -23,10 +24,13 @@ from moorage.servers.relay.new_server import NewServer
 from moorage.servers.relay.old_server import OldServer
 from moorage.servers.relay.probe import probe
 from moorage.servers.relay.shared import Shared, Wishes
+from moorage.telemetry import metrics
 
 EVERYBODY = ("everybody",)
 WAITS_FOR_RESTART_SECONDS = 2  # A call waits out a back-off this short, and is refused during a longer one.
 HEALTHY_SECONDS = 30
+WARM_SECONDS = 0.1  # A handshake that takes longer had to wait for the start.
+MAX_PROBED_CALLERS = 3
 NO_DISCOVERY = (
     "This server keeps state for each client, so open a session with `initialize`. To serve it to 2026-07-28 "
     "clients that negotiate, set its isolation to `caller`."
@@ -47,6 +51,10 @@ class Backoff:
         return max(0, self.until - time.monotonic())
 
 
+def _caller_of(key: Hashable) -> str | None:
+    return key.caller if isinstance(key, Session) else key if isinstance(key, str) else None
+
+
 class Pool(Server):
     """Instances are kept under a key: a session, a caller's name, or EVERYBODY."""
 
@@ -64,6 +72,7 @@ class Pool(Server):
         self._keys: dict[Instance, Hashable] = {}
         self._living: set[Instance] = set()
         self._spare: Instance | None = None
+        self._keeps_spare = False
         self._members: dict[Session, Wishes] = {}
         self._starts = Backoff()
         self._crashes: dict[Hashable, Backoff] = {}
@@ -120,11 +129,21 @@ class Pool(Server):
         while True:
             await asyncio.sleep(self._starts.remaining)
             self._needs_probe.clear()
-            await self._probe(discover=True)
+            await self._probe_as_anybody()
             await self._needs_probe.wait()
 
-    async def _probe(self, *, discover: bool) -> None:
-        instance = self._launch()
+    async def _probe_as_anybody(self) -> None:
+        """A server may refuse to start without credentials, and those may be only its callers' own."""
+        problems = []
+        for caller in (None, *list(self.spec.credentials)[:MAX_PROBED_CALLERS]):
+            if (problem := await self._probe(caller, discover=True)) is None:
+                return
+            problems.append(problem)
+        self._start_failed(*problems[0])
+
+    async def _probe(self, caller: str | None, *, discover: bool) -> tuple[str, bool] | None:
+        """Returns the problem, if there is one, and whether it is fatal."""
+        instance = self._launch(caller=caller)
         try:
             finding = await probe(instance, discover=discover, always_shake_hands=self._remote is not None)
         except StartError as error:
@@ -132,13 +151,14 @@ class Pool(Server):
             died = instance.ended and not instance.fatal and time.monotonic() - instance.born < self.start_timeout
             instance.end()
             if discover and died:
-                await self._probe(discover=False)  # Some old servers exit on a request that they do not know.
-            else:
-                self._start_failed(problem, fatal=instance.fatal)
-            return
+                return await self._probe(caller, discover=False)  # Some old servers exit on what they do not know.
+            return problem, instance.fatal
         instance.handshake_done()
+        metrics.start_duration.observe((self.name,), time.monotonic() - instance.born)
+        self._keeps_spare = caller is None and self.settings.transport == "http" and not self._remote
         # A server of both eras keeps to the one that it was first spoken to in, and sessions should get theirs.
-        if finding.untouched and not (finding.modern and self.spec.isolation == "session") and not instance.ended:
+        locked = finding.modern and self.spec.isolation == "session"
+        if finding.untouched and not (locked or instance.ended or caller):
             self._spare = instance
         else:
             instance.end()
@@ -147,22 +167,25 @@ class Pool(Server):
         self._modern = finding.modern
         self.now_ready()
         self._replenish()
+        return None
 
-    def _start_failed(self, problem: str, *, fatal: bool = False) -> None:
+    def _start_failed(self, problem: str, fatal: bool) -> None:
+        metrics.instance_crashes.add((self.name,))
         self._modern = None
         self._starts.fail()
         self._needs_probe.set()
         self.now_failed(problem, fatal=fatal)
 
-    def _channel(self) -> Channel:
+    def _channel(self, caller: str | None) -> Channel:
         if self._remote is None:
-            return Child(self.spec, self.settings)
+            return Child(self.spec.for_caller(caller), self.settings)
         from moorage.servers.channels.remote import RemoteChannel
 
-        return RemoteChannel(self._remote, self.spec)
+        return RemoteChannel(self._remote, self.spec.for_caller(caller))
 
-    def _launch(self, delay: float = 0) -> Instance:
-        instance = Instance(self, self._channel(), self._ended, delay)
+    def _launch(self, delay: float = 0, caller: str | None = None) -> Instance:
+        metrics.instance_starts.add((self.name,))
+        instance = Instance(self, self._channel(caller), self._ended, delay)
         self._living.add(instance)
         instance.life.add_done_callback(lambda _: self._living.discard(instance))
         return instance
@@ -174,7 +197,7 @@ class Pool(Server):
             if EVERYBODY not in self._instances:
                 with contextlib.suppress(HostError):
                     self._create(EVERYBODY)
-        elif self.settings.transport == "http" and not (self._spare or self._remote) and self._has_room():
+        elif self._keeps_spare and not self._spare and self._has_room():
             self._spare = self._launch()
 
     def _has_room(self) -> bool:
@@ -201,15 +224,18 @@ class Pool(Server):
     def _create(self, key: Hashable) -> Instance:
         if self._modern is None:
             raise self.unavailable(math.ceil(self._starts.remaining) or 1)
-        delay = self._crashes[key].remaining if key in self._crashes else 0
+        caller = _caller_of(key)
+        is_personal = caller in self.spec.credentials
+        backoff = self._crashes.get(caller if is_personal else key)
+        delay = backoff.remaining if backoff else 0
         if delay > WAITS_FOR_RESTART_SECONDS:
             problem = f'Server "{self.name}" keeps crashing, and restarts in {delay:.0f}s. {self._last_crash}'
             raise busy(problem, retry_after=math.ceil(delay))
-        if self._spare and not delay:
+        if self._spare and not delay and not is_personal:
             instance, self._spare = self._spare, None
         else:
-            self._make_room()
-            instance = self._launch(delay)
+            self._make_room(caller)
+            instance = self._launch(delay, caller)
         self._instances[key], self._keys[instance] = instance, key
         if isinstance(key, Session):
             on_refused = (lambda call: self._translate_instead(instance, call)) if self._modern else None
@@ -223,15 +249,29 @@ class Pool(Server):
         """The server speaks only 2026-07-28."""
         NewServer(instance, self._established, {}).start(call)
 
-    def _make_room(self) -> None:
+    def _make_room(self, caller: str | None) -> None:
         if self._spare and len(self._instances) + 1 >= self._cap:
             spare, self._spare = self._spare, None
             spare.end()
         if len(self._instances) >= self._cap and (idle := self._idle_for(self.settings.reclaim_seconds)):
             self._retire(min(idle, key=self._last_used), "it was idle and its instance was needed")
+        if len(self._instances) >= self._cap and (surplus := self._surplus_of_greediest(caller)):
+            self._retire(min(surplus, key=self._last_used), "its caller held most of the server's instances")
         if not self._has_room():
             advice = "Close a session, retry later, or raise maxInstances (MOORAGE_MAX_INSTANCES)."
             raise busy(f'Server "{self.name}" is at its limit of {self._cap} instances. {advice}', retry_after=5)
+
+    def _surplus_of_greediest(self, asker: str | None) -> list[Instance]:
+        """The quiet instances of a caller that holds most of them, and so would otherwise shut the others out."""
+        held = Counter(map(_caller_of, self._instances))
+        ((greediest, count),) = held.most_common(1)
+        if count <= self._cap / 2 or count < held[asker] + 2:
+            return []
+        return [
+            instance
+            for key, instance in self._instances.items()
+            if _caller_of(key) == greediest and not any(job.call for job in instance.jobs.values())
+        ]
 
     def _last_used(self, instance: Instance) -> float:
         sessions = instance.dialect.sessions() if instance.dialect else []
@@ -253,6 +293,8 @@ class Pool(Server):
 
     def _established(self, instance: Instance) -> None:
         self._starts.failures = 0
+        if (now := time.monotonic()) - instance.wanted > WARM_SECONDS:
+            metrics.start_duration.observe((self.name,), now - instance.born)
         if self._modern is not None:
             self.now_ready()
         # Starting a process takes the loop for a moment, so the client's first calls go before the next spare.
@@ -270,13 +312,15 @@ class Pool(Server):
                 session.lose(f"its instance ended. {instance.problem or ''}".strip())
         if instance.problem is None or (key is None and not was_spare):
             return
-        if not instance.established:
+        is_personal = _caller_of(key) in self.spec.credentials
+        if not instance.established and not is_personal:  # One caller's bad token must not shut the others out.
             if self._modern is not None:
-                self._start_failed(instance.problem, fatal=instance.fatal and not self._instances)
+                self._start_failed(instance.problem, instance.fatal and not self._instances)
             return
         self._last_crash = instance.problem
-        if not isinstance(key, Session):
-            self._crashes.setdefault(key, Backoff()).fail(time.monotonic() - instance.born)
+        metrics.instance_crashes.add((self.name,))
+        if not isinstance(key, Session) or not instance.established:
+            self._crashes.setdefault(_caller_of(key) or key, Backoff()).fail(time.monotonic() - instance.born)
         if self._one_for_all:
             self.now_failed(instance.problem)
             self._replenish()
@@ -304,6 +348,15 @@ class Pool(Server):
                 self._retire(instance, "it was idle for MOORAGE_SESSION_IDLE_SECONDS")
         self._crashes = {key: backoff for key, backoff in self._crashes.items() if now - backoff.until < 600}
         self._replenish()
+
+    def instance_count(self) -> int:
+        return len(self._instances)
+
+    def callers_with_instances(self) -> list[str]:
+        return [key for key in self._instances if isinstance(key, str)]
+
+    def process_groups(self) -> list[int]:
+        return [group for instance in self._living if (group := instance.channel.group)]
 
     def status(self) -> Json:
         if self._standing_by:

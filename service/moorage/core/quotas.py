@@ -1,0 +1,74 @@
+"""Each caller's share of a worker, so that a noisy one cannot starve the rest."""
+
+import math
+import time
+from collections import Counter
+
+from moorage.config.settings import Settings
+from moorage.protocol.errors import busy
+
+
+class Quota:
+    """How many of something each caller has open."""
+
+    def __init__(self, settings: Settings, what: str) -> None:
+        self._limit: int = getattr(settings, f"max_caller_{what}")
+        self._problem = f"You have {self._limit} {what} open. End one, or raise MOORAGE_MAX_CALLER_{what.upper()}."
+        self._open: dict[str, int] = {}
+
+    def is_full(self, caller: str) -> bool:
+        return self._open.get(caller, 0) >= self._limit
+
+    def take(self, caller: str) -> None:
+        count = self._open.get(caller, 0)
+        if count >= self._limit:
+            raise busy(self._problem, status=429)
+        self._open[caller] = count + 1
+
+    def give_back(self, caller: str) -> None:
+        if count := self._open.pop(caller) - 1:
+            self._open[caller] = count
+
+
+class Rates:
+    """A token bucket for each caller, which holds one second's worth.
+
+    Each worker decides by itself, and they tell each other what was spent in the background. A caller who got
+    ahead in between is then in debt, so the rate holds over any few seconds.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._rate = settings.max_caller_rate
+        self._size = max(self._rate, 1)
+        self._buckets: dict[str, list[float]] = {}
+        self._unreported: Counter[str] = Counter()
+
+    def _bucket(self, caller: str, now: float) -> list[float]:
+        bucket = self._buckets.get(caller) or self._buckets.setdefault(caller, [self._size, now])
+        if now > bucket[1]:
+            bucket[:] = min(self._size, bucket[0] + (now - bucket[1]) * self._rate), now
+        return bucket
+
+    def spend(self, caller: str, count: int, now: float) -> None:
+        bucket = self._bucket(caller, now)
+        if bucket[0] < 1:
+            problem = (
+                f"You send more than {self._rate:g} requests a second. Slow down, or raise MOORAGE_MAX_CALLER_RATE."
+            )
+            raise busy(problem, status=429, retry_after=math.ceil((1 - bucket[0]) / self._rate))
+        bucket[0] -= count
+        self._unreported[caller] += count
+
+    def spent_elsewhere(self, counts: dict[str, int]) -> None:
+        now = time.monotonic()
+        for caller, count in counts.items():
+            self._bucket(caller, now)[0] -= count
+
+    def report(self) -> dict[str, int]:
+        """What has been spent here since the last report."""
+        now = time.monotonic()
+        self._buckets = {
+            caller: bucket for caller, bucket in self._buckets.items() if self._bucket(caller, now)[0] < self._size
+        }
+        spent, self._unreported = dict(self._unreported), Counter()
+        return spent
