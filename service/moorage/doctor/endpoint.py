@@ -9,7 +9,7 @@ from yarl import URL
 from moorage.doctor import auth, network, origins, protocol, route, sessions, streams
 from moorage.doctor.findings import Finding, failed, not_made, passed, warning
 from moorage.doctor.replies import Reply, describe, explain
-from moorage.doctor.transports import STREAM_HEADERS, Sse, Streamable, knock
+from moorage.doctor.transports import Front, Sse, Streamable, knock
 from moorage.doctor.visit import Visit
 from moorage.doctor.web import Web
 from moorage.protocol import wire
@@ -26,13 +26,8 @@ async def examine(visit: Visit, url: URL, tls: ssl.SSLContext) -> None:
     if not await network.reach(visit, url, tls):
         return
     async with contextlib.aclosing(Web(visit, url, tls)) as web, contextlib.aclosing(Streamable(web)) as old:
-        if (opening := await route.arrive(web, old)) is None:
-            return
-        if refusal := origins.host_refused(web, opening):
-            visit.note("host", refusal)
-            return
-        if opening.status in auth.REFUSALS:
-            await _check_auth(web, opening, modern=False)
+        opening = await route.arrive(web, old)
+        if opening is None or await _turned_away(web, "sessions", opening):
             return
         new = Streamable(web)
         discovery = await new.discover()
@@ -45,27 +40,42 @@ async def examine(visit: Visit, url: URL, tls: ssl.SSLContext) -> None:
             elif sse.is_stream or (opening.status == 405 and sse.ending is None):
                 evidence = "POST is refused, as by an HTTP+SSE server, but the stream's `endpoint` event never came."
                 visit.note("streaming", failed(evidence, "proxy", streams.BUFFERING_FIX))
-            else:
+            elif opening.status != 405 or not await _turned_away(web, "sse", await knock(web, "sse")):
                 visit.note("path", await route.wrong_path(web, opening))
 
 
-async def _check_auth(web: Web, reply: Reply, *, modern: bool) -> None:
+async def _turned_away(web: Web, front: Front, reply: Reply) -> bool:
+    """Notes the cause, if the first request was refused for its Host or its credentials."""
+    if refusal := origins.host_refused(web, reply):
+        web.visit.note("host", refusal)
+    elif reply.status in auth.REFUSALS:
+        await _check_auth(web, front, reply)
+    else:
+        return False
+    return True
+
+
+async def _check_auth(web: Web, front: Front, reply: Reply) -> None:
     visit = web.visit
-    anonymous = await knock(web, modern=modern, anonymous=True) if visit.options.headers else reply
+    anonymous = await knock(web, front, anonymous=True) if visit.options.headers else reply
     visit.note("auth", auth.credentials(visit, reply, anonymous))
     visit.note("oauth", await auth.oauth(web, anonymous))
+
+
+async def _check_gate(web: Web, front: Front, reply: Reply) -> None:
+    await _check_auth(web, front, reply)
+    for name, check in (("host", origins.host), ("origin", origins.origin), ("cors", origins.cors)):
+        web.visit.note(name, await check(web, front))
 
 
 async def _streamable(old: Streamable, opening: Reply, new: Streamable, discovery: Reply) -> None:
     web, visit = old.web, old.visit
     visit.note("path", passed("An MCP endpoint answers here."))
-    modern = new.is_modern and not old.version
-    await _check_auth(web, discovery if modern else opening, modern=modern)
     if not (old.version or new.version):
         visit.note("handshake", explain(visit, "initialize", opening))
         return
-    for name, check in (("host", origins.host), ("origin", origins.origin), ("cors", origins.cors)):
-        visit.note(name, await check(web, modern=modern))
+    modern = not old.version
+    await _check_gate(web, "stateless" if modern else "sessions", discovery if modern else opening)
     visit.note("transports", await _revisions(old, new, discovery))
     if not visit.note("handshake", protocol.handshake(new if modern else old)):
         return
@@ -113,14 +123,7 @@ async def _sse(sse: Sse) -> None:
     visit.note("path", passed("An HTTP+SSE stream opens here."))
     visit.note("streaming", passed("The `endpoint` event arrived on a stream that stays open."))
     visit.note("transports", await _only_sse(web))
-    accepted = Reply(status=sse.status)
-    anonymous = accepted
-    if visit.options.headers:
-        anonymous = await web.fetch("GET", headers=STREAM_HEADERS, anonymous=True, until=lambda event: True)
-    visit.note("auth", auth.credentials(visit, accepted, anonymous))
-    visit.note("oauth", await auth.oauth(web, anonymous))
-    for name in ("host", "origin", "cors"):
-        visit.note(name, not_made("Doctor makes this check on Streamable HTTP only."))
+    await _check_gate(web, "sse", Reply(status=sse.status))
     if not web.is_ours(sse.endpoint):
         evidence = f"The stream says to POST to {visit.show(sse.endpoint)}, another origin. Clients refuse that."
         visit.note("handshake", failed(evidence, "server", "Have the server name a path, or its public URL."))

@@ -5,11 +5,12 @@ import re
 from moorage.access.gate import is_loopback
 from moorage.doctor.findings import Finding, failed, not_made, passed, warning
 from moorage.doctor.replies import Reply, describe
-from moorage.doctor.transports import SESSION_HEADER, knock
+from moorage.doctor.transports import SESSION_HEADER, Front, knock, let_in
 from moorage.doctor.web import Web
 
 # Only ever a header's value. The name is reserved, and nothing is sent to it.
 STRANGER = "doctor.invalid"
+_HEADERS_OF = {"sessions": {SESSION_HEADER}, "stateless": {"mcp-method", "mcp-name"}, "sse": set()}
 _ABOUT_HOST = re.compile(r"(invalid|disallowed|unknown|untrusted) host|host .{0,80}not allowed", re.IGNORECASE)
 
 
@@ -25,10 +26,10 @@ def host_refused(web: Web, reply: Reply) -> Finding | None:
     return failed(evidence, "server", fix)
 
 
-async def host(web: Web, *, modern: bool) -> Finding:
+async def host(web: Web, front: Front) -> Finding:
     # Without credentials, since a proxy may route another name to another site.
-    reply = await knock(web, modern=modern, extra={"host": STRANGER}, anonymous=True)
-    if reply.result is None:
+    reply = await knock(web, front, extra={"host": STRANGER}, anonymous=True)
+    if not let_in(reply):
         return passed(
             f"This name is accepted. A foreign one got {f'HTTP {reply.status}' if reply.status else 'nothing'}."
         )
@@ -38,9 +39,9 @@ async def host(web: Web, *, modern: bool) -> Finding:
     return passed("This name is accepted, as is any other.")
 
 
-async def origin(web: Web, *, modern: bool) -> Finding:
-    reply = await knock(web, modern=modern, extra={"origin": f"https://{STRANGER}"})
-    if reply.result is not None:
+async def origin(web: Web, front: Front) -> Finding:
+    reply = await knock(web, front, extra={"origin": f"https://{STRANGER}"})
+    if let_in(reply):
         fix = "Have the server answer 403 to origins that it does not know, as the specification requires."
         return warning("A request from a foreign Origin is served.", "server", fix)
     if reply.status in (400, 403):
@@ -52,11 +53,11 @@ def _listed(reply: Reply, header: str) -> set[str]:
     return {name.strip().lower() for name in reply.headers.get(f"access-control-{header}", "").split(",")}
 
 
-async def cors(web: Web, *, modern: bool) -> Finding:
+async def cors(web: Web, front: Front) -> Finding:
     wanted = web.visit.options.origin
     page = wanted or f"https://{STRANGER}"
     names = {"content-type", "mcp-protocol-version", *web.visit.options.headers}
-    names |= {"mcp-method", "mcp-name"} if modern else {SESSION_HEADER}
+    names |= _HEADERS_OF[front]
     asked = {"access-control-request-method": "POST", "access-control-request-headers": ",".join(sorted(names))}
     preflight = await web.fetch("OPTIONS", headers={"origin": page} | asked, anonymous=True)
     outcome, origins = failed if wanted else warning, {"*", page.lower()}
@@ -72,8 +73,8 @@ async def cors(web: Web, *, modern: bool) -> Finding:
     if missing := (names & {"authorization"} if "*" in allowed else names) - allowed:
         listing = ", ".join(sorted(missing))
         return outcome(f"A page may not send {listing}.", "server", f"Add {listing} to Access-Control-Allow-Headers.")
-    reply = await knock(web, modern=modern, extra={"origin": page})
-    if reply.result is None or not _listed(reply, "allow-origin") & origins:
+    reply = await knock(web, front, extra={"origin": page})
+    if not let_in(reply) or not _listed(reply, "allow-origin") & origins:
         evidence = f"The preflight allows {page}, but the request itself (HTTP {reply.status}) does not."
         return outcome(evidence, "server", "Allow the origin in the Origin check, and send one CORS header, not two.")
     if SESSION_HEADER in reply.headers and not _listed(reply, "expose-headers") & {"*", SESSION_HEADER}:

@@ -100,10 +100,10 @@ async def wrong_path(web: Web, reply: Reply) -> Finding:
 
 async def streamable_at(web: Web, url: URL) -> str | None:
     """What shows that there is an endpoint at `url`, if anything does."""
-    reply = await knock(web, modern=False, url=url)
+    reply = await knock(web, "sessions", url=url)
     if reply.status == 401:
         return "asks for credentials"
-    if speaks_mcp(reply) or (reply.answer and speaks_mcp(await knock(web, modern=True, url=url))):
+    if speaks_mcp(reply) or (reply.answer and speaks_mcp(await knock(web, "stateless", url=url))):
         return "answers MCP"
     return None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from typing import Literal
 
 import aiohttp
 from yarl import URL
@@ -14,6 +15,8 @@ from moorage.protocol.errors import HostError
 from moorage.protocol.wire import Json
 from moorage.servers.channels.http import decoded
 from moorage.servers.channels.links import EVENT_STREAM
+
+Front = Literal["sessions", "stateless", "sse"]
 
 SESSION_HEADER = "mcp-session-id"
 STREAM_HEADERS = {"accept": EVENT_STREAM}
@@ -49,11 +52,19 @@ class Streamable(Talk):
 
 
 async def knock(
-    web: Web, *, modern: bool, url: URL | None = None, extra: Headers | None = None, anonymous: bool = False
+    web: Web, front: Front, *, url: URL | None = None, extra: Headers | None = None, anonymous: bool = False
 ) -> Reply:
-    """Sends an era's first request, and ends the session if that opened one."""
+    """Sends a front's first request, and ends the session if that opened one."""
+    if front == "sse":
+        headers = STREAM_HEADERS | (extra or {})
+        return await web.fetch("GET", url, headers, anonymous=anonymous, until=lambda event: True)
     async with contextlib.aclosing(Streamable(web, url, extra, anonymous)) as talk:
-        return await (talk.discover() if modern else talk.initialize())
+        return await (talk.discover() if front == "stateless" else talk.initialize())
+
+
+def let_in(reply: Reply) -> bool:
+    """Whether a knock was served."""
+    return reply.result is not None or (bool(reply.arrivals) and reply.answer is None and not reply.trouble)
 
 
 class Sse(Duplex):
