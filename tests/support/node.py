@@ -44,10 +44,10 @@ def install_packages(folder):
 
 
 @functools.cache
-def require_node():
-    """Makes the packages of tests/node ready to run, or skips the test and says why."""
+def require_node(folder=NODE_DIR):
+    """Makes the packages of `folder` ready to run, or skips the test and says why."""
     try:
-        install_packages(NODE_DIR)
+        install_packages(folder)
     except NodeUnavailable as reason:
         pytest.skip(str(reason))
 
