@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.conftest import clean_environment, docker  # noqa: F401
+from tests.e2e.conftest import clean_environment, docker, fresh  # noqa: F401
 from tests.e2e.stack import run
 
 
