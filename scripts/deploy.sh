@@ -106,6 +106,8 @@ for new in $waiting; do
     if [ $# -gt 0 ]; then
         retire "$1"
         shift
+    else
+        point_nginx
     fi
 done
 for surplus in "$@"; do

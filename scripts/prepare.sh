@@ -108,7 +108,8 @@ prepare() {
     provide_images "$@"
     check_access
     is_off MOORAGE_AUTH || ensure_key owner "$owner_key"
-    # Even without auth, because Prometheus mounts the file, as a user of its own.
+    # The operators' pages need it even without auth.
     ensure_key operator "$operator_key"
+    # Prometheus mounts it, as a user of its own. On this machine, the folder's mode keeps others out.
     chmod 644 "$operator_key"
 }

@@ -18,7 +18,7 @@ explain_failure() {
         is_well "$service" && continue
         compose logs --tail 10 "$service" >&2
         case $service in
-        nginx) advice="If the port is taken, choose another: make up PORT=3001" ;;
+        nginx) advice="If the port is taken, choose another: make up PORT=8000" ;;
         grafana | jaeger | prometheus) advice="To go without the dashboards: make up DASHBOARDS=off" ;;
         *) advice="Fix it and try again, or end its retries: make down" ;;
         esac
@@ -28,9 +28,7 @@ explain_failure() {
 }
 
 print_operator_pages() {
-    printf '\n  %-11s %s' console "$url/console"
-    is_off MOORAGE_AUTH || printf ' (any user name; the password is in %s)' "$operator_key"
-    echo
+    printf '\n  %-11s %s (any user name; the password is in %s)\n' console "$url/console" "$operator_key"
     compose ps --format '{{.Service}} {{.Ports}}' | sort -u | while read -r service ports; do
         [ "$service" != nginx ] || continue
         for address in $(echo "$ports" | grep -oE '[0-9.]+:[0-9]+->' | tr -d '>-'); do

@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
 def clean_environment():
     """Hides the developer's settings, and an outer make's, from the make and Compose that tests run."""
     prefixes = ("MOORAGE_", "MCP_", "OTEL_", "WORK_DIR", "COMPOSE_", "MAKE")
-    names = {"ARGS", "CONFIG", "GIVEN", "MFLAGS", "PORT", "REPLICAS", "DEPLOY_SECONDS"}
+    names = {"ARGS", "CONFIG", "GIVEN", "MFLAGS", "PORT", "REPLICAS", "DEPLOY_SECONDS", "TLS_FOLDER"}
     names |= {"DASHBOARDS", "TLS", "SERVICE_IMAGE", "NGINX_IMAGE", "CERTIFICATES_IMAGE", "PULL_POLICY"}
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(prefixes) or name in names]:

@@ -19,13 +19,17 @@ def refusal(stack, *args):
     return failed.stderr
 
 
+def services_of(stack):
+    return json.loads(stack.compose("config", "--format", "json").stdout)["services"]
+
+
 def configure(stack, **servers):
     (stack.folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
     share(stack.folder / "servers.json")
     stack.set(MOORAGE_CONFIG="servers.json")
 
 
-def test_work_dir_chooses_the_workspace_and_the_key_outlives_make_down(fresh):
+def test_work_dir_and_the_key_outlive_make_deploy_and_the_key_make_down(fresh):
     project = fresh.folder.parent / "my project"
     project.mkdir()
     (project / "hello.txt").write_text("hello")
@@ -34,6 +38,10 @@ def test_work_dir_chooses_the_workspace_and_the_key_outlives_make_down(fresh):
     fresh.up("WORK_DIR=../my project")
     key = fresh.key
     assert result_of(post(fresh.url, "read_summary", {"path": "hello.txt"}, bearer(key)))["content"] == "hello"
+
+    deployed = fresh.make("deploy", "MOORAGE_MAX_BODY_BYTES=5000")
+    assert result_of(post(fresh.url, "read_summary", {"path": "hello.txt"}, bearer(key)))["content"] == "hello"
+    assert "nginx keeps its old settings" in deployed.stderr
 
     fresh.make("down")
     assert fresh.compose("ps", "--all", "--quiet").stdout.strip() == ""
@@ -64,14 +72,43 @@ def test_make_down_lets_a_long_call_finish(fresh):
 )
 def test_the_grace_period_outlasts_the_drain(fresh, settings, seconds):
     fresh.set(**settings)
-    services = json.loads(fresh.compose("config", "--format", "json").stdout)["services"]
-    assert services["service"]["stop_grace_period"] == seconds
+    assert services_of(fresh)["service"]["stop_grace_period"] == seconds
 
 
 def test_every_setting_reaches_the_service_unless_the_stack_decides_it(fresh):
     decided = {"MCP_TRANSPORT", "MOORAGE_CONFIG", "MOORAGE_HOST", "MOORAGE_STATE_DIR", "PORT", "WORK_DIR"}
-    passed = json.loads(fresh.compose("config", "--format", "json").stdout)["services"]["service"]["environment"]
+    passed = services_of(fresh)["service"]["environment"]
     assert {Settings.variable(field) for field in Settings.model_fields} - passed.keys() == decided
+
+
+def test_a_store_of_ones_own_leaves_valkey_out(fresh):
+    assert "valkey" in services_of(fresh)
+    fresh.set(MOORAGE_STORE_URL="valkeys://store.example.com")
+    assert services_of(fresh).keys() == {"service", "nginx"}
+    assert services_of(fresh)["service"]["environment"]["MOORAGE_STORE_URL"] == "valkeys://store.example.com"
+
+
+@pytest.mark.parametrize(
+    ("settings", "added"),
+    [
+        ({"DASHBOARDS": ""}, {"grafana", "jaeger", "prometheus"}),
+        ({"TLS": "acme", "MOORAGE_PUBLIC_URL": "https://mcp.example.com"}, {"certificates"}),
+        ({"TLS": "off"}, set()),
+    ],
+)
+def test_settings_add_the_dashboards_and_tls(fresh, settings, added):
+    fresh.set(**settings)
+    assert services_of(fresh).keys() == {"service", "nginx", "valkey"} | added
+
+
+def test_a_named_image_that_is_missing_is_not_built_in_its_place(fresh):
+    image = f"{fresh.project}-missing"
+    assert f"The image {image} is not available" in refusal(fresh, f"NGINX_IMAGE={image}", "PULL_POLICY=never")
+
+
+@pytest.mark.parametrize("command", ["deploy", "smoke"])
+def test_commands_that_need_a_running_stack_say_so(fresh, command):
+    assert "The stack is not running" in fresh.make(command, check=False).stderr
 
 
 def test_make_up_fails_when_no_server_can_start_and_says_why(fresh):
@@ -95,10 +132,18 @@ def test_a_bad_setting_is_named(fresh):
     assert "MOORAGE_DRAIN_SECONDS" in refusal(fresh, "MOORAGE_DRAIN_SECONDS=long")
 
 
-def test_nginx_refuses_a_setting_that_is_not_a_number(docker):
-    failed = run("docker", "run", "--rm", "--env", "MOORAGE_MAX_BODY_BYTES=10m", "moorage-nginx", check=False)
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("MOORAGE_MAX_BODY_BYTES=10m", "MOORAGE_MAX_BODY_BYTES is '10m'. Set it to a whole number"),
+        ("MOORAGE_TRUSTED_PROXIES=10.0.0.0/8, all;", "MOORAGE_TRUSTED_PROXIES has 'all;'"),
+        ("MOORAGE_PUBLIC_URL=https://a;b/", "MOORAGE_PUBLIC_URL is not valid"),
+    ],
+)
+def test_nginx_refuses_a_bad_setting(docker, setting, message):
+    failed = run("docker", "run", "--rm", "--network", "none", "--env", setting, "moorage-nginx", check=False)
     assert failed.returncode == 2
-    assert "MOORAGE_MAX_BODY_BYTES is '10m'. Set it to a whole number" in failed.stderr
+    assert message in failed.stderr
 
 
 def test_a_busy_port_is_named_with_the_setting_that_changes_it(fresh):

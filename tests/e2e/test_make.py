@@ -1,6 +1,7 @@
 """The commands that need no containers."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -45,8 +46,8 @@ def test_make_run_without_python_says_which_it_needs(make_with_only):
 
 def test_make_help_lists_every_command(make_with_only):
     listed = {line.split()[1] for line in make_with_only("help", "awk").stdout.splitlines()}
-    phony = next(line for line in (ROOT / "Makefile").read_text().splitlines() if line.startswith(".PHONY:"))
-    assert listed == set(phony.split()[1:])
+    makefiles = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("infra/*/targets.mk")])
+    assert listed == set(" ".join(re.findall(r"(?m)^\.PHONY:(.*)", makefiles)).split())
 
 
 @pytest.mark.parametrize(

@@ -208,6 +208,18 @@ def test_calls_share_one_connection_to_the_service(stack):
     assert accepted() - before < 30
 
 
+def test_just_before_a_reload_connections_end_and_calls_and_errors_are_as_ever(stack):
+    stack.shell("nginx", "touch /tmp/reloading")
+    try:
+        answered = post(stack.url, "length", {"text": "x" * 100_000})
+        call = request("length", text_that_makes_a_body_of(BODY_LIMIT + 1))
+        refused = httpx2.post(f"{stack.url}/mcp", content=iter([call["content"]]), headers=call["headers"])
+    finally:
+        stack.shell("nginx", "rm /tmp/reloading")
+    assert (result_of(answered), answered.headers["connection"]) == ({"result": 100_000}, "close")
+    nginx_error(refused, 413)
+
+
 def test_a_service_that_is_stuck_gets_a_json_504(stack):
     url = url_of(stack, "impatient")
     stack.compose("pause", "service")
@@ -232,7 +244,7 @@ def test_nginx_gives_a_json_502_without_the_service_and_finds_it_at_a_new_addres
     def service_ip():
         return stack.inspect("service")["NetworkSettings"]["Networks"][network]["IPAddress"]
 
-    network, squatter = f"{stack.project}_default", f"{stack.project}-squatter"
+    network, squatter = f"{stack.project}_edge", f"{stack.project}-squatter"
     nginx, old_ip = stack.inspect("nginx")["State"]["StartedAt"], service_ip()
     stack.compose("rm", "--stop", "--force", "service")
     # Docker hands out the lowest free address, which is the one that the service had.
