@@ -5,6 +5,10 @@ import os
 from moorage.protocol.errors import StartError
 
 
+def is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
+
+
 def exports(signal: str) -> bool:
     """`signal` is TRACES or METRICS."""
 
@@ -12,7 +16,7 @@ def exports(signal: str) -> bool:
         return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
 
     exporter = os.environ.get(f"OTEL_{signal}_EXPORTER", "").lower()
-    if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or exporter == "none":
+    if is_disabled() or exporter == "none":
         return False
     wanted = bool(variable("ENDPOINT")) or exporter == "otlp"
     if wanted and (variable("PROTOCOL") not in ("", "http/protobuf") or exporter not in ("", "otlp")):

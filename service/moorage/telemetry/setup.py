@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from moorage.config.otel import exports
+from moorage.config.otel import exports, is_disabled
 from moorage.core.host import Host
 from moorage.telemetry.audit import Audit
 from moorage.telemetry.recorder import Recorder
@@ -23,7 +23,7 @@ class Telemetry:
         self.traces: Traces | None = None
         self._shutdowns: list[Callable[[], object]] = []
         self._audit = Audit(host) if settings.audit and logging.root.isEnabledFor(logging.INFO) else None
-        if settings.transport == "http" or exports("METRICS"):
+        if (settings.transport == "http" and not is_disabled()) or exports("METRICS"):
             Recorder(host)
         if exports("TRACES"):
             from moorage.telemetry import traces
