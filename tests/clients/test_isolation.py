@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clients.official import SESSIONS, call, connect, python, text_of, typescript
+from tests.clients.official import SESSIONS, STATELESS, call, connect, python, text_of, typescript
 from tests.support.node import node_command
 
 # server-everything keeps this switch in its process, and says which way it went.
@@ -41,3 +41,11 @@ async def test_the_same_probe_sees_the_other_client_when_the_child_is_shared(hos
         assert (await toggle(first)).startswith("Started")
         other = await typescript(shared, [call(TOGGLE)])
     assert text_of(other["results"][0]).startswith("Stopped")
+
+
+async def test_a_client_pinned_to_the_stateless_revision_needs_caller_isolation(hosts):
+    with pytest.raises(AssertionError, match="2026-07-28"):
+        await typescript(address(hosts, "stateless"), [])
+    report = await typescript(address(hosts, "stateless", "--isolation", "caller"), [call(TOGGLE)])
+    assert report["protocolVersion"] == STATELESS
+    assert text_of(report["results"][0]).startswith("Started")

@@ -57,9 +57,10 @@ def _unnoticed(visit: Visit, reply: Reply, evidence: str) -> Finding:
         return failed(f"{evidence}.", "proxy", fix)
     if not headers.keys() & {"authorization", "x-api-key"}:
         return failed(f"{evidence}.", "client", f"The server may not read that header. Try {_SEND}.")
+    name = "Authorization" if "authorization" in headers else "X-API-Key"
     forward = (
-        'Have the proxy pass it on. In nginx, remove `proxy_set_header Authorization "";`, '
-        "or add `proxy_set_header Authorization $http_authorization;`."
+        f'Have the proxy pass it on. In nginx, remove `proxy_set_header {name} "";`, '
+        f"or add `proxy_set_header {name} $http_{name.lower().replace('-', '_')};`."
     )
     # RFC 6750, 3.1: a challenge has no error code only when the request had no token.
     if reply.headers.get("www-authenticate", "").lower().startswith("bearer") and not _parameter(reply, "error"):

@@ -2,7 +2,7 @@
 
 import re
 
-from moorage.access.gate import is_loopback
+from moorage.access.network import is_loopback
 from moorage.doctor.findings import Finding, failed, not_made, passed, warning
 from moorage.doctor.replies import Reply, describe
 from moorage.doctor.transports import SESSION_HEADER, Front, knock, let_in
@@ -30,9 +30,7 @@ async def host(web: Web, front: Front) -> Finding:
     # Without credentials, since a proxy may route another name to another site.
     reply = await knock(web, front, extra={"host": STRANGER}, anonymous=True)
     if not let_in(reply):
-        return passed(
-            f"This name is accepted. A foreign one got {f'HTTP {reply.status}' if reply.status else 'nothing'}."
-        )
+        return passed(f"This name is accepted. A foreign one got {describe(web.visit, reply, words=False)}.")
     if is_loopback(web.url.host or ""):
         evidence = "It answers to any Host without credentials, so a web page can reach it by DNS rebinding."
         return warning(evidence, "server", "Have the server check the Host header, or require a key.")

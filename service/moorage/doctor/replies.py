@@ -55,13 +55,15 @@ class Reply:
         return (self.status, self.words) == (other.status, other.words) and len(set(challenges)) == 1
 
 
-def describe(visit: Visit, reply: Reply) -> str:
+def describe(visit: Visit, reply: Reply, *, words: bool = True) -> str:
     """Completes "The request got ..."."""
     status = f"HTTP {reply.status}" if reply.status else ""
     if reply.trouble:
         what = {"silence": "no answer", "cut": "a connection that ended", "unreadable": "an unreadable answer"}
         detail = f" ({visit.quote(reply.detail)})" if reply.detail else ""
         return f"{status}{', then ' if status else ''}{what[reply.trouble]} after {duration(reply.seconds)}{detail}"
+    if not words:
+        return status
     code = reply.error.get("code")
     parts = [status, f"error {code}" if type(code) is int else "", visit.quote(reply.words) if reply.words else ""]
     return ", ".join(filter(None, parts)) or "an answer with neither a result nor an error"

@@ -159,7 +159,7 @@ def _judge_output(visit: Visit, child: _Watched) -> bool:
     if (rest := child.unfinished_line()) and not answer_in(decoded(rest)):
         child.add_noise(rest)
     noise, problem = bytes(child.noise), None
-    if re.search(rb"(?im)^content-length: *\d+\r?$", noise) and b'"jsonrpc"' in noise:
+    if re.search(rb"(?im)^content-length: *\d+\r?\n\r?\n", noise):
         problem = "It writes Content-Length headers, as a language server does."
     elif re.search(rb'(?m)^\s*"jsonrpc"\s*:', noise):
         problem = "It spreads a message over several lines."

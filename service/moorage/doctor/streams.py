@@ -1,7 +1,7 @@
 """Whether events arrive as they are sent, and whether a quiet stream survives. Neither calls a tool.
 
-A stream that is still open cannot have been flushed by its end. So an event that arrives on one shows that nothing
-holds events back, however slow the network or this machine is.
+A buffer gives up its events only when it fills or the stream ends. So the streams used here are small and stay open:
+held events then come seconds late or never, which a slow network or a busy machine does not imitate.
 """
 
 import asyncio
@@ -72,9 +72,9 @@ async def probe_flow(web: Web, probe: URL) -> Finding | None:
         )
         return failed(evidence, "proxy", READ_TIMEOUT_FIX if said else BUFFERING_FIX)
     times = ", ".join(map(duration, reply.arrivals))
-    if reply.arrivals[-1] < PROBE_QUIET_SECONDS or reply.arrivals[-1] - reply.arrivals[0] > 0.2:
+    if reply.arrivals[0] < PROBE_QUIET_SECONDS / 2 or reply.arrivals[-1] - reply.arrivals[0] > 0.2:
         return passed(f"Events sent 0.3 s apart arrived after {times}.")
-    evidence = f"Events sent 0.3 s apart arrived together when the stream ended, after {times}.{_compressed(reply)}"
+    evidence = f"Events sent 0.3 s apart arrived together, after {times}.{_compressed(reply)}"
     return failed(evidence, "proxy", BUFFERING_FIX)
 
 

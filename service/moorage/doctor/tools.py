@@ -89,4 +89,4 @@ async def call(talk: Talk, name: str, tools: list[Json]) -> tuple[Finding, Reply
     if reply.result.get("isError"):
         fix = "The connection works. Check --call and --args, then the server's log."
         return failed(f"The tool reported an error: {visit.quote(text)}.", "server", fix), reply
-    return passed(f"Answered in {duration(reply.seconds)}: {visit.quote(text, 80)}."), reply
+    return passed(f"Answered in {duration(reply.seconds)}: {visit.quote(text)}."), reply
