@@ -99,6 +99,7 @@ def _wanted_by(method: str, params: Json) -> Iterable[tuple[str, object]] | None
 class Policy:
     def __init__(self, rules: list[Rule]) -> None:
         self.rules = rules
+        self.scopes = [rule.caller.removeprefix(SCOPE) for rule in rules if rule.caller.startswith(SCOPE)]
         self.grant = lru_cache(maxsize=4096)(self._grant)
 
     def _grant(self, caller: str, scopes: frozenset[str], server: str) -> Grant | None:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
-from moorage.access.policy import SCOPE, Policy
+from moorage.access.policy import Policy
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.core.catalog import Catalog
@@ -46,19 +46,6 @@ class Host:
     def configure(self, specs: Sequence[ServerSpec], policy: Policy | None) -> None:
         self.catalog.apply(specs)
         self.policy = policy
-        if policy:
-            # Which scopes a token had is known only while its request lasts, so any scope is assumed here.
-            scopes = frozenset(
-                rule.caller.removeprefix(SCOPE) for rule in policy.rules if rule.caller.startswith(SCOPE)
-            )
-            self.end_work_of(
-                lambda server, caller: (
-                    not any(
-                        policy.grant(name, scopes, server) for name in (caller, caller.rpartition("/")[0] or caller)
-                    )
-                ),
-                "the server is no longer granted to its caller",
-            )
 
     def unready(self) -> str | None:
         """Why no new work should be sent here."""

@@ -8,7 +8,6 @@ from starlette.authentication import AuthCredentials
 
 from moorage.access.gate import METADATA_PATH, Caller, Endpoint, Gate
 from moorage.access.network import Network
-from moorage.access.policy import SCOPE
 from moorage.core.host import Host
 from moorage.fronts.http.exchange import JSON, Exchange
 from moorage.protocol import wire
@@ -23,7 +22,8 @@ class Door:
         self._settings = host.settings
         self.gate = Gate(host.settings)
         self.network = Network(host.settings)
-        host.chores.append(self._follow_keys)
+        self._policy = host.policy
+        host.chores += [self._follow_keys, self._follow_policy]
 
     def _endpoint(self, exchange: Exchange) -> Endpoint:
         folder, _, last = quote(exchange.path).rpartition("/")
@@ -112,12 +112,26 @@ class Door:
             "authorization_servers": [verifier.issuer],
             "bearer_methods_supported": ["header"],
         }
-        rules = self._host.policy.rules if self._host.policy else []
-        of_rules = [rule.caller.removeprefix(SCOPE) for rule in rules if rule.caller.startswith(SCOPE)]
+        of_rules = self._host.policy.scopes if self._host.policy else []
         if scopes := list(dict.fromkeys([*self._settings.oauth_scopes, *of_rules])):
             metadata["scopes_supported"] = scopes
         await exchange.respond(200, wire.encode(metadata), [JSON])
         return True
+
+    def _follow_policy(self) -> None:
+        policy, before = self._host.policy, self._policy
+        self._policy = policy
+        if policy is None or policy is before:
+            return
+        key_holders = {LOCAL, *self.gate.keys.callers.values()}
+
+        def is_barred(server: str, caller: str) -> bool:
+            # Which scopes a token had is known only while its request lasts, so it is taken to have them all.
+            names = {caller, caller.partition("/")[0]}
+            scopes = frozenset() if names & key_holders else frozenset(policy.scopes)
+            return not any(policy.grant(name, scopes, server) for name in names)
+
+        self._host.end_work_of(is_barred, "the server is no longer granted to its caller")
 
     def _follow_keys(self) -> None:
         keys = self.gate.keys

@@ -226,7 +226,7 @@ class Pool(Server):
             raise self.unavailable(math.ceil(self._starts.remaining) or 1)
         caller = _caller_of(key)
         is_personal = caller in self.spec.credentials
-        backoff = self._crashes.get(caller if is_personal else key)
+        backoff = self._crashes.get(caller if self.spec.credentials else key)
         delay = backoff.remaining if backoff else 0
         if delay > WAITS_FOR_RESTART_SECONDS:
             problem = f'Server "{self.name}" keeps crashing, and restarts in {delay:.0f}s. {self._last_crash}'
@@ -312,8 +312,8 @@ class Pool(Server):
                 session.lose(f"its instance ended. {instance.problem or ''}".strip())
         if instance.problem is None or (key is None and not was_spare):
             return
-        is_personal = _caller_of(key) in self.spec.credentials
-        if not instance.established and not is_personal:  # One caller's bad token must not shut the others out.
+        is_personal = bool(self.spec.credentials) and _caller_of(key) is not None
+        if not instance.established and not is_personal:  # A bad or missing token must not shut the others out.
             if self._modern is not None:
                 self._start_failed(instance.problem, instance.fatal and not self._instances)
             return
