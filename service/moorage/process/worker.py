@@ -67,11 +67,13 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         host.chores.append(lambda: brief.source.on_change(host.configure))
         node = Node(host, open_store(brief.settings, brief.run_dir))
         await asyncio.sleep(0)  # Children start while the imports below run.
+        from moorage import console
         from moorage.fronts.http.app import App
         from moorage.fronts.http.pages import metrics_page
 
         watch = Watch(node, brief.run_dir, self.age)
-        self.config.app = app = App(node, telemetry, {"/metrics": metrics_page(watch.snapshots)})
+        pages = {"/metrics": metrics_page(watch.snapshots), **console.pages(host, watch.snapshots, brief.run_dir)}
+        self.config.app = app = App(node, telemetry, pages)
         node.peers.start()
         gc.freeze()
         gc.enable()

@@ -1,0 +1,5 @@
+"""/console: a live page about this node, for operators."""
+
+from moorage.console.page import pages
+
+__all__ = ["pages"]
