@@ -16,6 +16,8 @@ def main():
     failed = servers_in(answer, "failed")
     if answer["status"] != "ready":
         sys.exit("\n".join(complaint(name, answer) for name in failed) or "No server can serve.")
+    if not answer.get("servers"):
+        sys.exit('The key "operator" sees no server, so none can be checked. Add it to MOORAGE_OPERATORS.')
     working = {name for other in others for name in servers_in(ask(f"{other}:3000", headers), "ready")}
     if broken := [name for name in failed if name in working]:
         sys.exit("\n".join(complaint(name, answer) for name in broken))

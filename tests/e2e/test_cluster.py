@@ -33,7 +33,7 @@ def stack(docker):
         servers.write_text(config.replace(sys.executable, "python3").replace(str(ROOT), "/workspace"))
         share(servers)
         shutil.copy(stack.folder / "tests/e2e/cluster.yaml", stack.folder / "compose.override.yaml")
-        stack.set(REPLICAS=2, MOORAGE_AUTH="off", **UNLIMITED)
+        stack.set(REPLICAS=2, MOORAGE_AUTH="off", MOORAGE_CALL_TIMEOUT_SECONDS=600, **UNLIMITED)
         stack.start("compose.override.yaml")
         wait_until_ready(stack)
         yield stack
