@@ -9,14 +9,27 @@ import sys
 from importlib.metadata import version
 
 from tests.benchmarks import network
+from tests.benchmarks.chaos import chaos_group
+from tests.benchmarks.cluster import cluster_group
 from tests.benchmarks.connect import connect_group
 from tests.benchmarks.install import install_peers
+from tests.benchmarks.overhead import overhead_group
 from tests.benchmarks.plan import CHOICES, Plan
 from tests.benchmarks.stdio import stdio_group
 from tests.benchmarks.throughput import child_group, python_group
 from tests.support.node import NodeUnavailable
 
-GROUPS = {"python": python_group, "child": child_group, "connect": connect_group, "stdio": stdio_group}
+GROUPS = {
+    "python": python_group,
+    "child": child_group,
+    "connect": connect_group,
+    "stdio": stdio_group,
+    "cluster": cluster_group,
+    "overhead": overhead_group,
+    # Last, as a failure ends the run.
+    "chaos": chaos_group,
+}
+NEED_VALKEY = {"cluster", "chaos"}
 ALL = [*GROUPS, "builtin"]
 
 
@@ -32,6 +45,7 @@ def parse_arguments():
         choices=[name for names in CHOICES.values() for name in names],
         help="measure only this server, workload or era, and may be repeated: %(choices)s",
     )
+    parser.add_argument("--seed", type=int, default=1, help="for the group chaos; %(default)s by default")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.groups) - set(ALL):
@@ -40,7 +54,7 @@ def parse_arguments():
 
 
 def measure(groups, arguments):
-    plan = (Plan.quick if arguments.quick else Plan)(frozenset(arguments.only))
+    plan = (Plan.quick if arguments.quick else Plan)(frozenset(arguments.only), arguments.seed)
     node = subprocess.check_output(["node", "--version"], text=True).strip()
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, Node {node}, "
@@ -55,7 +69,11 @@ def measure(groups, arguments):
         GROUPS[group](plan)
 
 
-def prepare():
+def prepare(groups):
+    if NEED_VALKEY.intersection(groups) and not shutil.which("valkey-server"):
+        sys.exit("The groups cluster and chaos need valkey-server on PATH. Install it, or name the other groups.")
+    if groups == ["chaos"]:
+        return
     if not shutil.which("wrk"):
         sys.exit("The benchmark needs wrk on PATH. Debian and Homebrew have it under that name.")
     try:
@@ -79,7 +97,7 @@ def main():
         return
     if groups:
         # Installing needs the network, which the measurements then do without.
-        prepare()
+        prepare(groups)
         if network.can_isolate():
             run(*network.UNSHARE, sys.executable, "-m", "tests.benchmarks", "--isolated", *sys.argv[1:])
         else:

@@ -13,20 +13,31 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 from tests.benchmarks.install import CACHE, NODE_PEERS, PEERS
-from tests.benchmarks.load import CALLER
+from tests.benchmarks.load import CALLER, Caller
 from tests.benchmarks.network import only_loopback
 from tests.benchmarks.processes import Processes
-from tests.support.host import ROOT, environment, free_port, keys_of, serve, wait_for
+from tests.benchmarks.scrape import OPERATOR
+from tests.support.host import ROOT, Host, environment, free_port, keys_of, serve, wait_for
+from tests.support.targets import write_config
+
+KEYS = keys_of(CALLER, OPERATOR)
 
 
 @dataclass
 class Running:
     port: int
     processes: Processes
+    host: Host | None = None
+    # Takes an era. For a server that must be called in a certain way.
+    new_caller: Callable[[str], Caller] | None = None
+
+    def caller(self, era):
+        return self.new_caller(era) if self.new_caller else Caller(self.port, era)
 
 
 @dataclass(frozen=True)
@@ -38,9 +49,19 @@ class Contender:
 
 
 @contextlib.contextmanager
-def moorage(*target):
-    with serve(*target, env=keys_of(CALLER)) as host:
-        yield Running(host.port, Processes(host.pid))
+def moorage(*target, env=KEYS):
+    with serve(*target, env=env) as host:
+        yield Running(host.port, Processes(host.pid), host)
+
+
+@contextlib.contextmanager
+def configured(isolation="session", env=KEYS, **sections):
+    """Moorage with the benchmark's tools in process, from a config file."""
+    servers = {"bench": {"python": f"{PEERS}/tools.py:server", "isolation": isolation, "default": True}}
+    with tempfile.TemporaryDirectory() as folder:
+        config = write_config(Path(folder, "mcp.json"), servers, **sections)
+        with moorage("--config", config, env=env) as running:
+            yield running
 
 
 @contextlib.contextmanager

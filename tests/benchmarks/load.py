@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.benchmarks.workloads import INITIALIZE, INITIALIZED, SESSIONS, STATELESS, WrongAnswer, fill
+from tests.benchmarks.workloads import INITIALIZE, INITIALIZED, LISTEN, SESSIONS, STATELESS, WrongAnswer, fill
 from tests.support.host import key_of
 
 CALLER = "bench"
@@ -24,13 +24,20 @@ class Burst:
     p99_ms: float
 
 
+def connect(port):
+    return http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)
+
+
 class Caller:
     """In the sessions era, all of a caller's connections share one session, and so one child."""
 
-    def __init__(self, port, era):
+    def __init__(self, port, era, connection=None):
+        """Without `connection`, each request from Python makes its own."""
+        self._connection = connection
         self.port = port
         self.era = era
-        self._last_id = 0
+        # Also the last id used.
+        self.calls = 0
         self._headers = {
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
@@ -44,9 +51,15 @@ class Caller:
             self._send("POST", INITIALIZED, self._headers)
 
     def call(self, workload):
-        self._last_id += 1
-        _, answer = self._send("POST", fill(workload.request(self.era), self._last_id), self._headers_for(workload))
-        workload.check(self._last_id, answer)
+        self.calls += 1
+        _, answer = self._send("POST", fill(workload.request(self.era), self.calls), self._headers_for(workload))
+        workload.check(self.calls, answer)
+
+    def listen(self):
+        """Opens the era's stream of notifications on the caller's connection, and returns the unread response."""
+        if self.era == SESSIONS:
+            return self._begin(self._connection, "GET", None, self._headers)
+        return self._begin(self._connection, "POST", fill(LISTEN.request(self.era), 1), self._headers_for(LISTEN))
 
     def end_session(self):
         self._send("DELETE", None, self._headers)
@@ -60,8 +73,8 @@ class Caller:
             command = ["wrk", "-t1", f"-c{connections}", f"-d{PATIENCE_SECONDS}", f"--timeout={PATIENCE_SECONDS}"]
             command += [f"--header={name}: {value}" for name, value in self._headers_for(workload).items()]
             command += ["--script", Path(__file__).with_name("load.lua"), f"http://127.0.0.1:{self.port}/mcp", "--"]
-            command += [request, expected, workload.marker, workload.markers, self._last_id, calls]
-            self._last_id += calls
+            command += [request, expected, workload.marker, workload.markers, self.calls, calls]
+            self.calls += calls
             microseconds, p50, p99 = run_wrk([str(part) for part in command])
         return Burst(microseconds / 1e6, p50 / 1e3, p99 / 1e3)
 
@@ -70,14 +83,18 @@ class Caller:
         return self._headers | {name: value for name, value in routing.items() if value and self.era == STATELESS}
 
     def _send(self, method, body, headers):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
-        with contextlib.closing(connection):
-            connection.request(method, "/mcp", body, headers)
-            response = connection.getresponse()
-            answer = response.read().decode()
+        with contextlib.ExitStack() as stack:
+            connection = self._connection or stack.enter_context(contextlib.closing(connect(self.port)))
+            response = self._begin(connection, method, body, headers)
+            return response, response.read().decode()
+
+    @staticmethod
+    def _begin(connection, method, body, headers):
+        connection.request(method, "/mcp", body, headers)
+        response = connection.getresponse()
         if response.status >= 300:
-            raise WrongAnswer(f"HTTP {response.status}: {answer[:300]}")
-        return response, answer
+            raise WrongAnswer(f"HTTP {response.status}: {response.read().decode()[:300]}")
+        return response
 
 
 def run_wrk(command):

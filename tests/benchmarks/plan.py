@@ -12,15 +12,23 @@ CHOICES = {"server": contenders.NAMES, "workload": [workload.name for workload i
 @dataclass(frozen=True)
 class Plan:
     only: frozenset[str]
+    seed: int
     warm_up_seconds: float = 3
     round_seconds: float = 1.2
     rounds: int = 3
     # For what happens once in a client's life: connecting, and starting up.
     repeats: int = 9
+    # For a difference of a few percent: many rounds, so short that both sides meet the same machine.
+    short_rounds: int = 20
+    short_round_seconds: float = 0.2
+    # Of streams, or of sessions.
+    crowd: int = 10_000
+    chaos_seconds: float = 26
 
     @classmethod
-    def quick(cls, only):
-        return cls(only, warm_up_seconds=0.3, round_seconds=0.4, rounds=1, repeats=2)
+    def quick(cls, only, seed):
+        lengths = {"warm_up_seconds": 0.3, "round_seconds": 0.4, "chaos_seconds": 13}
+        return cls(only, seed, **lengths, rounds=1, repeats=2, short_rounds=3, crowd=500)
 
     def wants(self, kind, name):
         """`--only` narrows just the kinds of thing that it names."""

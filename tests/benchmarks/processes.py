@@ -19,8 +19,8 @@ def cpu_seconds(process):
 class Processes:
     """A server and its descendants. Every bridged child runs on Node, which tells it from the server's own."""
 
-    def __init__(self, pid):
-        self._root = psutil.Process(pid)
+    def __init__(self, *pids):
+        self._roots = [psutil.Process(pid) for pid in pids]
         self._node = os.path.realpath(shutil.which("node"))
 
     def cpu_seconds(self, with_children=False):
@@ -38,8 +38,8 @@ class Processes:
             time.sleep(0.15)
 
     def _total(self, measure, with_children=False):
-        total = measure(self._root)
-        for process in self._root.children(recursive=True):
+        total = sum(map(measure, self._roots))
+        for process in (child for root in self._roots for child in root.children(recursive=True)):
             # A child may exit while it is being read.
             with contextlib.suppress(psutil.NoSuchProcess, OSError):
                 if with_children or process.exe() != self._node:

@@ -32,19 +32,22 @@ def figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def print_table(title, rows, cost):
+def print_cells(title, heads, rows, *notes):
+    table = [heads, ["---", *["--:"] * (len(heads) - 1)], *rows] if rows else []
+    lines = [f"\n### {title}\n", *(f"| {' | '.join(cells)} |" for cells in table), *(f"\n{note}" for note in notes)]
+    print("\n".join(lines), flush=True)
+
+
+def print_table(title, rows, cost, *notes):
     """`cost` names the column that is compared. Its range over the rounds shows how far to trust the ratio."""
     measured = [row for row in rows if not row.failure]
-    lines = [f"\n### {title}\n"]
-    if measured:
-        columns = list(measured[0].samples[0])
-        ours = next((row.median(cost) for row in measured if row.title == "Moorage"), None)
-        table = [["Server", *columns, f"{cost}, range", "Moorage's lead"], ["---", *["--:"] * (len(columns) + 2)]]
-        for row in measured:
-            costs = [sample[cost] for sample in row.samples]
-            lead = f"{row.median(cost) / ours:.2f}x" if ours and row.title != "Moorage" else ""
-            medians = [figure(row.median(column)) for column in columns]
-            table.append([row.title, *medians, f"{figure(min(costs))} to {figure(max(costs))}", lead])
-        lines += [f"| {' | '.join(cells)} |" for cells in table]
-    lines += [f"\n{row.title} gave no right answer: `{row.failure[:160]}`" for row in rows if row.failure]
-    print("\n".join(lines), flush=True)
+    columns = list(measured[0].samples[0]) if measured else []
+    ours = [row for row in measured if row.title.startswith("Moorage")]
+    table = []
+    for row in measured:
+        costs = [sample[cost] for sample in row.samples]
+        lead = "" if row in ours else " / ".join(f"{row.median(cost) / each.median(cost):.2f}x" for each in ours)
+        medians = [figure(row.median(column)) for column in columns]
+        table.append([row.title, *medians, f"{figure(min(costs))} to {figure(max(costs))}", lead])
+    failures = [f"{row.title} gave no right answer: `{row.failure[:160]}`" for row in rows if row.failure]
+    print_cells(title, ["Server", *columns, f"{cost}, range", "Moorage's lead"], table, *failures, *notes)

@@ -4,7 +4,6 @@ import contextlib
 import time
 
 from tests.benchmarks import contenders as c
-from tests.benchmarks.load import Caller
 from tests.benchmarks.plan import interleaved
 from tests.benchmarks.tables import CPU, Row, call_costs, print_table
 from tests.benchmarks.workloads import LARGE, LIST, PROGRESS, STATELESS, TINY, WrongAnswer
@@ -18,13 +17,17 @@ class Entry:
         self._contender = contender
         self._processes = running.processes
         self._workload = workload
-        self._caller = Caller(running.port, era)
+        self._caller = running.caller(era)
         self._connections = workload.connections
         self._calls_per_second = 0
         if (contender, era) == (c.SUPERGATEWAY, STATELESS):
             # 32 processes starting at once would swamp the machine.
             self._connections = 1
             self.row.title += " (a process per request, so one at a time)"
+
+    @property
+    def calls(self):
+        return self._caller.calls
 
     def warm_up(self, seconds):
         """Also finds the rate, from which the size of a round follows."""
@@ -60,7 +63,7 @@ class Entry:
             self.row.failure = str(wrong)
 
 
-def compare(plan, heading, workload, candidates, served):
+def compare(plan, heading, workload, candidates, served, *notes):
     chosen = plan.among(candidates)
     if not (chosen and plan.wants("workload", workload.name)):
         return
@@ -73,7 +76,7 @@ def compare(plan, heading, workload, candidates, served):
             for entry in interleaved(entries, plan.rounds):
                 entry.measure(plan.round_seconds)
         title = f"{heading}: {workload.title}, {era}, {workload.connections} at a time"
-        print_table(title, [entry.row for entry in entries], CPU)
+        print_table(title, [entry.row for entry in entries], CPU, *notes)
 
 
 def python_group(plan):

@@ -81,6 +81,7 @@ PROGRESS = tool_call(
     connections=1,
 )
 WORKLOADS = [TINY, LARGE, LIST, PROGRESS]
+LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 
 INITIALIZE = compact(
     {

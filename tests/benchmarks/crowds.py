@@ -1,0 +1,76 @@
+"""What many open streams and sessions cost one worker."""
+
+import contextlib
+import json
+import resource
+
+from tests.benchmarks.contenders import MOORAGE, configured
+from tests.benchmarks.load import Caller, connect
+from tests.benchmarks.pairs import difference, print_differences
+from tests.benchmarks.scrape import confirm, total
+from tests.benchmarks.tables import figure, print_cells
+from tests.benchmarks.workloads import SESSIONS, STATELESS
+
+# Opened before the first reading, so that imports and caches are not charged to the rest.
+FIRST_FEW = 200
+
+
+def allow_open_files(count):
+    """Servers that are started later inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, count + 1000)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard if hard == resource.RLIM_INFINITY else max(hard, wanted)))
+
+
+def kb_each(running, count, open_one, gauges):
+    for _ in range(FIRST_FEW):
+        open_one()
+    running.processes.settle()
+    before = running.processes.rss_mb()
+    for _ in range(count):
+        open_one()
+    running.processes.settle()
+    grown = running.processes.rss_mb() - before
+    for gauge in gauges:
+        held = total(running.host, gauge)
+        confirm(held == FIRST_FEW + count, f"{FIRST_FEW + count} were opened, but {gauge} is {held:g}")
+    return grown * 1e3 / count
+
+
+def stream_kb(count, isolation, era):
+    with configured(isolation) as running, contextlib.ExitStack() as connections:
+
+        def open_stream():
+            connection = connections.enter_context(contextlib.closing(connect(running.port)))
+            response = connections.enter_context(Caller(running.port, era, connection).listen())
+            if era == STATELESS:
+                first = json.loads(next(line for line in response if line.startswith(b"data:"))[5:])
+                confirm(first.get("method") == "notifications/subscriptions/acknowledged", str(first))
+
+        gauges = ["moorage_streams", *(["moorage_sessions"] if era == SESSIONS else [])]
+        return kb_each(running, count, open_stream, gauges)
+
+
+def idle_session_kb(count, running):
+    with contextlib.closing(connect(running.port)) as connection:
+        return kb_each(running, count, lambda: Caller(running.port, SESSIONS, connection), ["moorage_sessions"])
+
+
+def measure_crowds(plan):
+    count = plan.crowd
+    allow_open_files(count + FIRST_FEW)
+    rows = [
+        ("A GET stream and its session, isolation `session`", stream_kb(count, "session", SESSIONS), 25),
+        ("A GET stream and its session, isolation `stateless`", stream_kb(count, "stateless", SESSIONS), 25),
+        ("A `subscriptions/listen` stream", stream_kb(count, "stateless", STATELESS), 25),
+    ]
+    with configured("stateless") as empty, configured("stateless") as crowded:
+        rows.append(("An idle session of a `stateless` server", idle_session_kb(count, crowded), 4))
+        print_cells(
+            f"Memory with {count:,} open on one worker",
+            ["", "KB each", "Target"],
+            [[title, figure(kb), f"at most {target}"] for title, kb, target in rows],
+            "The growth of RSS, which leaves out the kernel's socket buffers. The server is in process.",
+        )
+        found = difference(plan, MOORAGE, [empty, crowded], SESSIONS, plan.short_rounds)
+    print_differences(f"A tiny call among many sessions, {SESSIONS}", [(f"{count:,} idle sessions", found, "none")])
