@@ -13,15 +13,23 @@ from tests.benchmarks.chaos import chaos_group
 from tests.benchmarks.cluster import cluster_group
 from tests.benchmarks.connect import connect_group
 from tests.benchmarks.install import install_peers
+from tests.benchmarks.latency import latency_group
 from tests.benchmarks.overhead import overhead_group
 from tests.benchmarks.plan import CHOICES, Plan
+from tests.benchmarks.sse import sse_group
+from tests.benchmarks.start import start_group
 from tests.benchmarks.stdio import stdio_group
-from tests.benchmarks.throughput import child_group, python_group
+from tests.benchmarks.throughput import child_group, extremes_group, python_group, remote_group
 from tests.support.node import NodeUnavailable
 
 GROUPS = {
     "python": python_group,
     "child": child_group,
+    "remote": remote_group,
+    "sse": sse_group,
+    "extremes": extremes_group,
+    "latency": latency_group,
+    "start": start_group,
     "connect": connect_group,
     "stdio": stdio_group,
     "cluster": cluster_group,

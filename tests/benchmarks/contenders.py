@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -26,6 +26,7 @@ from tests.support.host import ROOT, Host, environment, free_port, keys_of, serv
 from tests.support.targets import write_config
 
 KEYS = keys_of(CALLER, OPERATOR)
+PYTHON_HTTP = ["-m", "tests.benchmarks.peers.python_http"]
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Running:
 class Contender:
     name: str
     title: str
-    # Takes what to serve: a child's command for a bridge, and otherwise whether to offer 200 tools.
+    # Takes what to serve: a child's command for a bridge, a URL for a proxy, and otherwise whether to offer 200 tools.
     start: Callable[..., contextlib.AbstractContextManager[Running]]
 
 
@@ -93,7 +94,7 @@ def flags(wide):
 
 
 def python_peer(name, title, python=sys.executable):
-    command = [python, "-m", "tests.benchmarks.peers.python_http", name, "PORT"]
+    command = [python, *PYTHON_HTTP, name, "PORT"]
     return Contender(name, title, lambda wide: peer(*command, *flags(wide)))
 
 
@@ -113,8 +114,8 @@ def supergateway(child):
     return peer("node", NODE_PEERS / "node_modules/.bin/supergateway", *options, "--stdio", f"exec {shlex.join(child)}")
 
 
-def npm_proxy(child):
-    options = ["--host", "127.0.0.1", "--port", "PORT", "--server", "stream", "--no-eventStore"]
+def npm_proxy(child, front="stream"):
+    options = ["--host", "127.0.0.1", "--port", "PORT", "--server", front, "--no-eventStore"]
     return peer("node", NODE_PEERS / "node_modules/.bin/mcp-proxy", *options, "--", *child)
 
 
@@ -126,6 +127,7 @@ def pypi_proxy(child):
 MOORAGE = Contender("moorage", "Moorage", lambda wide: moorage(f"{PEERS}/tools.py:{'wide_' if wide else ''}server"))
 SDK = python_peer("sdk", "mcp SDK, defaults")
 SDK_JSON = python_peer("sdk-json", "mcp SDK, JSON replies")
+SDK_SSE = python_peer("sdk-sse", "mcp SDK")
 SDK_TRACED = python_peer("sdk-traced", "mcp SDK, JSON replies, traced", CACHE / "traced/bin/python")
 FASTMCP = python_peer("fastmcp", "FastMCP, JSON replies")
 TYPESCRIPT = typescript_peer("typescript", "TypeScript SDK, JSON replies", "json")
@@ -134,6 +136,14 @@ TYPESCRIPT_STREAMS = typescript_peer("typescript", "TypeScript SDK, streamed rep
 MOORAGE_BRIDGE = Contender("moorage", "Moorage", lambda child: moorage("--", *child))
 SUPERGATEWAY = Contender("supergateway", "supergateway, stateful", supergateway)
 NPM_PROXY = Contender("npm-proxy", "mcp-proxy (npm)", npm_proxy)
+NPM_PROXY_SSE = replace(NPM_PROXY, start=lambda child: npm_proxy(child, "sse"))
 PYPI_PROXY = Contender("pypi-proxy", "mcp-proxy (PyPI)", pypi_proxy)
+
+MOORAGE_PROXY = Contender("moorage", "Moorage", moorage)
+FASTMCP_PROXY = Contender(
+    "fastmcp",
+    "FastMCP proxy, default client, JSON replies",
+    lambda url: peer(sys.executable, *PYTHON_HTTP, "fastmcp-proxy", "PORT", url),
+)
 
 NAMES = sorted({value.name for value in list(globals().values()) if isinstance(value, Contender)})

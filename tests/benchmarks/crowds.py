@@ -2,24 +2,17 @@
 
 import contextlib
 import json
-import resource
 
 from tests.benchmarks.contenders import MOORAGE, configured
 from tests.benchmarks.load import Caller, connect
 from tests.benchmarks.pairs import difference, print_differences
+from tests.benchmarks.processes import allow_open_files
 from tests.benchmarks.scrape import confirm, total
 from tests.benchmarks.tables import figure, print_cells
 from tests.benchmarks.workloads import SESSIONS, STATELESS
 
 # Opened before the first reading, so that imports and caches are not charged to the rest.
 FIRST_FEW = 200
-
-
-def allow_open_files(count):
-    """Servers that are started later inherit it."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = max(soft, count + 1000)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard if hard == resource.RLIM_INFINITY else max(hard, wanted)))
 
 
 def kb_each(running, count, open_one, gauges):

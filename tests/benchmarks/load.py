@@ -8,12 +8,18 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import quantiles
 
 from tests.benchmarks.workloads import INITIALIZE, INITIALIZED, LISTEN, SESSIONS, STATELESS, WrongAnswer, fill
 from tests.support.host import key_of
 
 CALLER = "bench"
 KEY = key_of(CALLER)["x-api-key"]
+HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "application/json, text/event-stream",
+    "Authorization": f"Bearer {KEY}",
+}
 PATIENCE_SECONDS = 30
 
 
@@ -22,6 +28,11 @@ class Burst:
     seconds: float
     p50_ms: float
     p99_ms: float
+
+    @classmethod
+    def of(cls, seconds, waits):
+        percentiles = quantiles(waits, n=100, method="inclusive")
+        return cls(seconds, percentiles[49] * 1e3, percentiles[98] * 1e3)
 
 
 def connect(port):
@@ -38,11 +49,7 @@ class Caller:
         self.era = era
         # Also the last id used.
         self.calls = 0
-        self._headers = {
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "Authorization": f"Bearer {KEY}",
-        }
+        self._headers = dict(HEADERS)
         if era == SESSIONS:
             opened, _ = self._send("POST", INITIALIZE, self._headers)
             self._headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
@@ -52,14 +59,14 @@ class Caller:
 
     def call(self, workload):
         self.calls += 1
-        _, answer = self._send("POST", fill(workload.request(self.era), self.calls), self._headers_for(workload))
+        _, answer = self._send("POST", fill(workload.request(self.era), self.calls), self.headers_for(workload))
         workload.check(self.calls, answer)
 
     def listen(self):
         """Opens the era's stream of notifications on the caller's connection, and returns the unread response."""
         if self.era == SESSIONS:
             return self._begin(self._connection, "GET", None, self._headers)
-        return self._begin(self._connection, "POST", fill(LISTEN.request(self.era), 1), self._headers_for(LISTEN))
+        return self._begin(self._connection, "POST", fill(LISTEN.request(self.era), 1), self.headers_for(LISTEN))
 
     def end_session(self):
         self._send("DELETE", None, self._headers)
@@ -71,14 +78,14 @@ class Caller:
             request.write_text(workload.request(self.era))
             expected.write_text(workload.expected)
             command = ["wrk", "-t1", f"-c{connections}", f"-d{PATIENCE_SECONDS}", f"--timeout={PATIENCE_SECONDS}"]
-            command += [f"--header={name}: {value}" for name, value in self._headers_for(workload).items()]
+            command += [f"--header={name}: {value}" for name, value in self.headers_for(workload).items()]
             command += ["--script", Path(__file__).with_name("load.lua"), f"http://127.0.0.1:{self.port}/mcp", "--"]
             command += [request, expected, workload.marker, workload.markers, self.calls, calls]
             self.calls += calls
             microseconds, p50, p99 = run_wrk([str(part) for part in command])
         return Burst(microseconds / 1e6, p50 / 1e3, p99 / 1e3)
 
-    def _headers_for(self, workload):
+    def headers_for(self, workload):
         routing = {"Mcp-Method": workload.method, "Mcp-Name": workload.params.get("name")}
         return self._headers | {name: value for name, value in routing.items() if value and self.era == STATELESS}
 

@@ -33,16 +33,18 @@ def difference(plan, contender, servers, era, rounds):
     entries = [Entry(contender, running, TINY, era) for running in servers]
     for entry in entries:
         entry.warm_up(plan.warm_up_seconds / 3)
-    before = [(running.processes.cpu_seconds(), entry.calls) for running, entry in zip(servers, entries, strict=True)]
+    before = [
+        (running.processes.cpu_seconds(), entry.caller.calls) for running, entry in zip(servers, entries, strict=True)
+    ]
     for entry in interleaved(entries, rounds):
         entry.measure(plan.short_round_seconds)
     costs = []
     for running, entry, (seconds, calls) in zip(servers, entries, before, strict=True):
         if entry.row.failure:
             raise WrongAnswer(entry.row.failure)
-        costs.append((running.processes.cpu_seconds() - seconds) / (entry.calls - calls) * 1e6)
+        costs.append((running.processes.cpu_seconds() - seconds) / (entry.caller.calls - calls) * 1e6)
     ratios = [other[CPU] / one[CPU] for one, other in zip(*(entry.row.samples for entry in entries), strict=True)]
-    return Difference(*costs, 2 * stdev(ratios) / sqrt(rounds), [entry.calls for entry in entries])
+    return Difference(*costs, 2 * stdev(ratios) / sqrt(rounds), [entry.caller.calls for entry in entries])
 
 
 def print_differences(title, rows, *notes):

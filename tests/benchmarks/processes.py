@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import sys
 import time
@@ -14,6 +15,13 @@ def cpu_seconds(process):
         return sum(process.cpu_times()[:2])
     # The clock that clock_getcpuclockid(3) names. psutil's figure moves in steps of 10 ms.
     return time.clock_gettime(~process.pid << 3 | 2)
+
+
+def allow_open_files(count):
+    """Servers that are started later inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, count + 1000)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard if hard == resource.RLIM_INFINITY else max(hard, wanted)))
 
 
 class Processes:

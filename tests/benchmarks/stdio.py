@@ -5,10 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from statistics import quantiles
 
 from tests.benchmarks.contenders import Contender
 from tests.benchmarks.install import PEERS
+from tests.benchmarks.load import Burst
 from tests.benchmarks.plan import interleaved
 from tests.benchmarks.processes import Processes
 from tests.benchmarks.tables import CPU, WALL, Row, call_costs, print_table
@@ -30,7 +30,7 @@ class Pipe:
             self._send(INITIALIZED)
 
     def call(self):
-        """Returns the milliseconds that it took."""
+        """Returns the seconds that it took."""
         self._last_id += 1
         request = fill(self._request, self._last_id)
         started = time.perf_counter()
@@ -38,7 +38,7 @@ class Pipe:
         answer = self._process.stdout.readline()
         elapsed = time.perf_counter() - started
         TINY.check(self._last_id, answer)
-        return elapsed * 1e3
+        return elapsed
 
     def call_for(self, seconds):
         before, started = self.processes.cpu_seconds(), time.monotonic()
@@ -46,8 +46,8 @@ class Pipe:
         while (elapsed := time.monotonic() - started) < seconds:
             waits.append(self.call())
         spent = self.processes.cpu_seconds() - before
-        percentiles = quantiles(waits, n=100)
-        return call_costs(len(waits), spent, elapsed, percentiles[49], percentiles[98], self.processes.rss_mb())
+        burst = Burst.of(elapsed, waits)
+        return call_costs(len(waits), spent, elapsed, burst.p50_ms, burst.p99_ms, self.processes.rss_mb())
 
     def _send(self, line):
         print(line, file=self._process.stdin, flush=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import median
 
-CPU, WALL = "CPU µs per call", "ms to first answer"
+CPU, WALL, P99 = "CPU µs per call", "ms to first answer", "p99, ms"
 
 
 @dataclass
@@ -12,6 +12,10 @@ class Row:
     samples: list[dict[str, float]] = field(default_factory=list)
     # Why there are no figures.
     failure: str = ""
+
+    @property
+    def is_ours(self):
+        return self.title.startswith("Moorage")
 
     def median(self, column):
         return median(sample[column] for sample in self.samples)
@@ -23,7 +27,7 @@ def call_costs(calls, cpu_seconds, seconds, p50_ms, p99_ms, rss_mb):
         CPU: cpu_seconds / calls * 1e6,
         "Calls per second": calls / seconds,
         "p50, ms": p50_ms,
-        "p99, ms": p99_ms,
+        P99: p99_ms,
         "RSS, MB": rss_mb,
     }
 
@@ -42,7 +46,7 @@ def print_table(title, rows, cost, *notes):
     """`cost` names the column that is compared. Its range over the rounds shows how far to trust the ratio."""
     measured = [row for row in rows if not row.failure]
     columns = list(measured[0].samples[0]) if measured else []
-    ours = [row for row in measured if row.title.startswith("Moorage")]
+    ours = [row for row in measured if row.is_ours]
     table = []
     for row in measured:
         costs = [sample[cost] for sample in row.samples]

@@ -1,12 +1,23 @@
-"""The groups `python` and `child`: what a call over HTTP costs, under as much load as the server takes."""
+"""The groups `python`, `child`, `remote` and `extremes`: what a call over HTTP costs, at the server's top rate."""
 
 import contextlib
 import time
 
 from tests.benchmarks import contenders as c
 from tests.benchmarks.plan import interleaved
+from tests.benchmarks.processes import allow_open_files
 from tests.benchmarks.tables import CPU, Row, call_costs, print_table
-from tests.benchmarks.workloads import LARGE, LIST, PROGRESS, STATELESS, TINY, WrongAnswer
+from tests.benchmarks.workloads import (
+    HUGE,
+    LARGE,
+    LIST,
+    ONE_CLIENT,
+    PROGRESS,
+    STATELESS,
+    THOUSAND_CLIENTS,
+    TINY,
+    WrongAnswer,
+)
 
 
 class Entry:
@@ -17,17 +28,13 @@ class Entry:
         self._contender = contender
         self._processes = running.processes
         self._workload = workload
-        self._caller = running.caller(era)
+        self.caller = running.caller(era)
         self._connections = workload.connections
         self._calls_per_second = 0
         if (contender, era) == (c.SUPERGATEWAY, STATELESS):
             # 32 processes starting at once would swamp the machine.
             self._connections = 1
             self.row.title += " (a process per request, so one at a time)"
-
-    @property
-    def calls(self):
-        return self._caller.calls
 
     def warm_up(self, seconds):
         """Also finds the rate, from which the size of a round follows."""
@@ -48,7 +55,7 @@ class Entry:
 
     def _burst(self, seconds):
         calls = max(self._connections, round(self._calls_per_second * seconds))
-        burst = self._caller.burst(self._workload, calls, self._connections)
+        burst = self.caller.burst(self._workload, calls, self._connections)
         self._calls_per_second = calls / burst.seconds
         return calls, burst
 
@@ -95,3 +102,25 @@ def child_group(plan):
         # The PyPI proxy drops progress.
         peers = [c.SUPERGATEWAY, c.NPM_PROXY, *([] if workload is PROGRESS else [c.PYPI_PROXY])]
         compare(plan, "Bridge to a stdio child", workload, [c.MOORAGE_BRIDGE, *peers], c.child_command(workload.wide))
+
+
+def extremes_group(plan):
+    allow_open_files(THOUSAND_CLIENTS.connections)
+    for workload in (ONE_CLIENT, THOUSAND_CLIENTS, HUGE):
+        notes = ["Each round opens its connections afresh, which is counted."] if workload is THOUSAND_CLIENTS else []
+        compare(plan, "Server in process", workload, [c.MOORAGE, c.SDK_JSON, c.TYPESCRIPT], workload.wide, *notes)
+        compare(
+            plan,
+            "Bridge to a stdio child",
+            workload,
+            [c.MOORAGE_BRIDGE, c.NPM_PROXY, c.PYPI_PROXY],
+            c.child_command(),
+            *notes,
+        )
+
+
+def remote_group(plan):
+    with c.TYPESCRIPT.start(False) as remote:
+        url = f"http://127.0.0.1:{remote.port}/mcp"
+        note = "The remote server is the TypeScript SDK's, on loopback. Its CPU is not counted."
+        compare(plan, "Proxy to a remote server", TINY, [c.MOORAGE_PROXY, c.FASTMCP_PROXY], url, note)

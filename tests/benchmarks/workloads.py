@@ -5,7 +5,7 @@ so an answer that is cached, or meant for another call, is caught.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 SESSIONS, STATELESS = ERAS = ("2025-11-25", "2026-07-28")
 CLIENT = {"name": "bench", "version": "1"}
@@ -62,11 +62,19 @@ def tool_call(name, title, tool, arguments, expected, meta=None, **options):
 
 # Quotes and line ends, as in source code, so that the payload has to be escaped.
 LINE = '    print("the quick brown fox jumps over the lazy dog", number)\n'
-# 100 KB once escaped, which is just under supergateway's limit for a body.
-PAYLOAD = "@ID@ " + LINE * (100_000 // len(compact(LINE)[1:-1]))
+
+
+def echo_of(name, title, escaped_bytes, **options):
+    payload = "@ID@ " + LINE * (escaped_bytes // len(compact(LINE)[1:-1]))
+    return tool_call(name, title, "echo", {"text": payload}, payload, **options)
+
 
 TINY = tool_call("tiny", "a tiny call", "add", {"a": "#", "b": 1}, "@NEXT@")
-LARGE = tool_call("payload", "100 KB each way", "echo", {"text": PAYLOAD}, PAYLOAD)
+ONE_CLIENT = replace(TINY, name="one-client", connections=1)
+THOUSAND_CLIENTS = replace(TINY, name="thousand-clients", connections=1000)
+# Just under supergateway's limit for a body.
+LARGE = echo_of("payload", "100 KB each way", 100_000)
+HUGE = echo_of("huge", "2 MB each way", 2_000_000, connections=4)
 LIST = Workload("list", "a list of 200 tools", "tools/list", {}, '"name":"add_199"', '"inputSchema"', 200, wide=True)
 PROGRESS = tool_call(
     "progress",
@@ -80,7 +88,7 @@ PROGRESS = tool_call(
     # supergateway does not deliver every event on its own call's stream when calls overlap.
     connections=1,
 )
-WORKLOADS = [TINY, LARGE, LIST, PROGRESS]
+WORKLOADS = [TINY, ONE_CLIENT, THOUSAND_CLIENTS, LARGE, HUGE, LIST, PROGRESS]
 LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 
 INITIALIZE = compact(

@@ -1,4 +1,7 @@
-"""A Python peer under uvicorn, with no access log: `python -m tests.benchmarks.peers.python_http KIND PORT [wide]`."""
+"""A Python peer under uvicorn, with no access log.
+
+python -m tests.benchmarks.peers.python_http KIND PORT [wide | URL]
+"""
 
 import sys
 
@@ -13,6 +16,10 @@ def sdk(wide):
 
 def sdk_json(wide):
     return tools.build(wide).streamable_http_app(json_response=True)
+
+
+def sdk_sse(wide):
+    return tools.build(wide).sse_app()
 
 
 def sdk_traced(wide):
@@ -33,8 +40,14 @@ def fastmcp(wide):
     return FastMCP("bench", tools=[tools.add]).http_app(json_response=True)
 
 
+def fastmcp_proxy(url):
+    from fastmcp.server import create_proxy
+
+    return create_proxy(url).http_app(json_response=True)
+
+
 if __name__ == "__main__":
     kind, port, *flags = sys.argv[1:]
-    build = {"sdk": sdk, "sdk-json": sdk_json, "sdk-traced": sdk_traced, "fastmcp": fastmcp}[kind]
-    app = build("wide" in flags)
+    servers = {"sdk": sdk, "sdk-json": sdk_json, "sdk-sse": sdk_sse, "sdk-traced": sdk_traced, "fastmcp": fastmcp}
+    app = fastmcp_proxy(*flags) if kind == "fastmcp-proxy" else servers[kind]("wide" in flags)
     uvicorn.run(app, host="127.0.0.1", port=int(port), loop="uvloop", http="httptools", log_level="warning")
