@@ -76,6 +76,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         self.config.app = app = App(node, telemetry, pages)
         node.peers.start()
         gc.freeze()
+        gc.set_threshold(10_000)  # By default it would run every few calls, over objects that free themselves.
         gc.enable()
 
         self._listening = Listening(self.config, [listener.sock for listener in self.sockets])

@@ -53,6 +53,7 @@ class Stateless:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._mirrored = envelope.MirroredArguments(host)
+        self._passed: set[tuple[object, ...]] = set()
 
     async def post(self, exchange: Exchange, server: Server, message: Json) -> None:
         if "method" not in message:
@@ -68,8 +69,14 @@ class Stateless:
             return
         if call.method == wire.LISTEN and not stream.wants_events:
             raise HostError(406, "subscriptions/listen is an event stream. Send `Accept: text/event-stream`.")
-        headers = _mcp_headers(exchange)
-        envelope.check(message, headers, server.name_param(call.method))
+        headers = Headers(raw=exchange.scope["headers"])
+        if (routing := _routing_of(exchange, call)) not in self._passed:
+            # A gateway and we could read a repeated header differently.
+            if repeated := inbound.find_duplicated_routing_header(headers.items()):
+                raise HostError(400, f"The {repeated} header appears twice. Send it once.", code=HEADER_MISMATCH)
+            envelope.check(message, headers, server.name_param(call.method))
+            if routing and len(self._passed) < envelope.MAX_REMEMBERED:
+                self._passed.add(routing)
         if call.method == "tools/call":
             await self._mirrored.check(server, call, headers)
         elif call.method == wire.LISTEN:
@@ -87,14 +94,14 @@ class Stateless:
         await exchange.acknowledge()
 
 
-def _mcp_headers(exchange: Exchange) -> "dict[str, str] | Headers":
-    raw = exchange.scope["headers"]
-    if len(raw) == len(exchange.headers):
-        return {name.decode(): value.decode("latin-1") for name, value in raw if name.startswith(b"mcp-")}
-    headers = Headers(raw=raw)  # Shows repeats, which a gateway and we could read differently.
-    if repeated := inbound.find_duplicated_routing_header(headers.items()):
-        raise HostError(400, f"The {repeated} header appears more than once. Send it once.", code=HEADER_MISMATCH)
-    return headers
+def _routing_of(exchange: Exchange, call: Call) -> tuple[object, ...] | None:
+    """All that the checks of an ordinary tool call's envelope depend on."""
+    headers, name, version = exchange.headers, call.param("name"), call.meta.get(wire.VERSION_KEY)
+    is_ordinary = call.method == "tools/call" and type(call.meta.get(wire.CAPABILITIES_KEY)) is dict
+    if not is_ordinary or type(name) is not str or len(name) > wire.MAX_NAME_LENGTH or version != wire.MODERN_VERSION:
+        return None
+    repeats = len(exchange.scope["headers"]) - len(headers)
+    return None if repeats else (name, *map(headers.get, (b"mcp-protocol-version", b"mcp-method", b"mcp-name")))
 
 
 def _status_of(call: Call) -> int:

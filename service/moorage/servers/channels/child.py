@@ -86,6 +86,19 @@ def _messages_behind_noise(line: bytes) -> list[Json]:
     return []
 
 
+def locate(spec: ServerSpec) -> tuple[str, dict[str, str]]:
+    """The program to run, and its environment. Raises CannotStart."""
+    environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)} | spec.env
+    if spec.cwd and not os.path.isdir(spec.cwd):
+        raise CannotStart(f"Its working directory {spec.cwd} does not exist.")
+    name = spec.command[0]
+    program = shutil.which(os.path.join(spec.cwd or "", name) if os.sep in name else name, path=environment.get("PATH"))
+    if program is None:
+        advice = 'Put its arguments in "args".' if " " in name else "Check its name and PATH, or give its full path."
+        raise CannotStart(f"The command {name!r} was not found, or is not executable. {advice}")
+    return os.path.abspath(program), environment
+
+
 class Child(Channel, asyncio.SubprocessProtocol):
     def __init__(self, spec: ServerSpec, settings: Settings) -> None:
         super().__init__(spec)
@@ -122,26 +135,15 @@ class Child(Channel, asyncio.SubprocessProtocol):
 
     async def _spawn(self) -> asyncio.SubprocessTransport:
         spec = self._spec
-        environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)} | spec.env
-        if spec.cwd and not os.path.isdir(spec.cwd):
-            raise CannotStart(f"Its working directory {spec.cwd} does not exist.")
-        name = spec.command[0]
-        program = shutil.which(
-            os.path.join(spec.cwd or "", name) if os.sep in name else name, path=environment.get("PATH")
-        )
-        if program is None:
-            advice = (
-                'Put its arguments in "args".' if " " in name else "Check its name and PATH, or give its full path."
-            )
-            raise CannotStart(f"The command {name!r} was not found, or is not executable. {advice}")
+        program, environment = locate(spec)
         _reaper()
         try:
             process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, os.path.abspath(program), *spec.command[1:],
+                lambda: self, program, *spec.command[1:],
                 env=environment, cwd=spec.cwd, start_new_session=True,
             )  # fmt: skip
         except (OSError, ValueError) as error:
-            raise CannotStart(f"The command {name!r} could not be run: {error}.") from None
+            raise CannotStart(f"The command {spec.command[0]!r} could not be run: {error}.") from None
         self._process, self.group = process, process.get_pid()
         _tell_reaper(process.get_pid())
         self._stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(0))

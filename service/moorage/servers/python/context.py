@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -21,6 +22,8 @@ from moorage.protocol.session import Question, Session
 from moorage.protocol.wire import Json
 
 log = logging.getLogger(__name__)
+
+BURST_SECONDS = 0.001
 
 Params = Mapping[str, Any] | None
 
@@ -44,11 +47,6 @@ async def _ask(session: Session, call: Call | None, method: str, params: Params,
         return result
     error = message["error"]
     raise MCPError(error["code"], error["message"], error.get("data"))
-
-
-async def _keep_pace(outlet: Outlet) -> None:
-    if congestion := outlet.congestion():
-        await congestion
 
 
 async def _receive_body(call: Call) -> Message:
@@ -80,11 +78,12 @@ class SessionChannel:
 class CallContext:
     """The SDK's `DispatchContext` for one call."""
 
-    __slots__ = ("_call", "_cancel_requested", "_scope", "message_metadata", "request_id")
+    __slots__ = ("_call", "_cancel_requested", "_scope", "_yielded", "message_metadata", "request_id")
 
     def __init__(self, call: Call, scope: anyio.CancelScope) -> None:
         self._call = call
         self._scope = scope
+        self._yielded = 0.0
         self._cancel_requested: anyio.Event | None = None
         self.request_id = call.id
         self.message_metadata: ServerMessageMetadata | None = None
@@ -128,10 +127,14 @@ class CallContext:
     async def notify(self, method: str, params: Params, opts: CallOptions | None = None) -> None:
         call = self._call
         call.emit(wire.notification(method, None if params is None else dict(params)))
-        if not call.done:
-            await _keep_pace(call.outlet)
-        # A tool that only computes and reports must still let its events out, and be cancellable.
-        await asyncio.sleep(0)
+        if not call.done and (congestion := call.outlet.congestion()):
+            await congestion
+        # A tool that only computes and reports must still let its events out, and be cancellable. A burst shares one
+        # write. That takes two turns of the loop: one to frame it, and one to send it.
+        if time.monotonic() - self._yielded > BURST_SECONDS:
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            self._yielded = time.monotonic()
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         if (token := self.progress_token) is not None:

@@ -1,4 +1,4 @@
-"""Every touch of a private name of the mcp SDK or FastMCP. tests/unit/test_sdk_seams.py holds them to the pin."""
+"""With kernel.py, every touch of a private name of the SDK or FastMCP. tests/unit/test_sdk_seams.py checks them."""
 
 import functools
 import logging

@@ -9,14 +9,13 @@ from typing import Any
 
 import anyio
 from mcp.server.connection import Connection, NotifyOnlyOutbound
-from mcp.server.runner import ServerRunner, aclose_shielded, modern_on_notify
+from mcp.server.runner import aclose_shielded, modern_on_notify
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
 from mcp_types import InitializeRequestParams
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.logs import about
-from moorage.protocol import wire
 from moorage.protocol.call import Call, current_call
 from moorage.protocol.errors import INTERNAL_ERROR, HostError, StartError
 from moorage.protocol.session import Session
@@ -26,6 +25,7 @@ from moorage.servers.python import sdk
 from moorage.servers.python.auth import ServersOwnAuth
 from moorage.servers.python.bus import bridge_of
 from moorage.servers.python.context import CallContext, SessionChannel
+from moorage.servers.python.kernel import Runner, cheapen_contexts, connection_for
 from moorage.servers.python.load import load
 
 CLEANUP_SECONDS = 2
@@ -37,6 +37,7 @@ class PythonServer(Server):
         super().__init__(spec, settings)
         assert spec.python
         sdk.share_request_state_key()
+        cheapen_contexts()
         self._hosted = hosted = sdk.take_apart(load(spec.python, spec.cwd), spec.python)
         self._kernel = hosted.kernel
         self._lifespan_state: Any = None
@@ -146,26 +147,24 @@ class PythonServer(Server):
             message = "Internal server error. The server's log has the details, under this request id."
             call.fail(HostError(200, message, code=INTERNAL_ERROR))
 
-    def _runner(self, call: Call, context: CallContext) -> ServerRunner[Any]:
+    def _runner(self, call: Call, context: CallContext) -> Runner:
         session = call.session
         if call.modern or session is None:
-            connection = Connection.from_envelope(
-                call.version, call.meta.get(wire.CLIENT_KEY), call.meta.get(wire.CAPABILITIES_KEY)
-            )
+            connection = connection_for(call.version, call.caller, call.meta)
             if call.request is None:
                 connection.outbound = NotifyOnlyOutbound(context)
-            return ServerRunner(self._kernel, connection, self._lifespan_state)
-        runner: ServerRunner[Any] = session.state or self._open_runner(session)
+            return Runner(self._kernel, connection, self._lifespan_state)
+        runner: Runner = session.state or self._open_runner(session)
         return runner
 
-    def _open_runner(self, session: Session) -> ServerRunner[Any]:
+    def _open_runner(self, session: Session) -> Runner:
         session_id = session.id if session.front == "sessions" else None
         connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
         if session.version:
             connection.protocol_version = session.version
             connection.client_params = InitializeRequestParams.model_validate(session.handshake, by_name=False)
             connection.initialized.set()
-        runner = ServerRunner(self._kernel, connection, self._lifespan_state)
+        runner = Runner(self._kernel, connection, self._lifespan_state)
         if not session.ended:
             session.state = runner
             if self.spec.isolation == "stateless":

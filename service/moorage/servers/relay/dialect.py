@@ -8,7 +8,6 @@ from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError
 from moorage.protocol.session import Question, Session
 from moorage.protocol.wire import Json, RequestId
-from moorage.servers.relay import eras
 from moorage.servers.relay.instance import Instance, Job, Outcome, result_of, settle
 
 MAX_QUESTIONS = 1000
@@ -48,9 +47,6 @@ class Dialect(ABC):
     def in_use(self) -> bool:
         jobs = self.instance.jobs.values()
         return any(job.call for job in jobs) or any(session.readers or session.calls for session in self.sessions())
-
-    def awaits_retry(self) -> bool:
-        return False
 
     def established(self) -> None:
         self.instance.handshake_done()
@@ -133,7 +129,7 @@ class Exclusive(Dialect):
             self.withdraw_question(message)
         else:
             # On a call's stream it also reaches a client that has opened no stream of its own.
-            stands_alone = (method in eras.LIST_CHANGES or method == eras.RESOURCE_UPDATED) and self._session.readers
+            stands_alone = method in wire.CHANGES and self._session.readers
             self._session.emit(message, None if stands_alone else self._call_behind(cause))
 
     def _call_behind(self, cause: int | None) -> Call | None:

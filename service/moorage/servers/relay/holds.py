@@ -34,9 +34,6 @@ class Holds:
         self._by_job: dict[Job, _Hold] = {}
         self._by_state: dict[str, _Hold] = {}
 
-    def __len__(self) -> int:
-        return len(self._by_job)
-
     def hold(self, job: Job, question: Json) -> None:
         hold = self._by_job.get(job) or self._by_job.setdefault(job, _Hold(job))
         if len(hold.questions) >= MAX_QUESTIONS:

@@ -43,9 +43,6 @@ class OldServer(Shared):
     def in_use(self) -> bool:
         return bool(self._listens) or super().in_use()
 
-    def awaits_retry(self) -> bool:
-        return bool(self._holds)
-
     def ended(self, failure: HostError) -> None:
         super().ended(failure)
         self._holds.clear()

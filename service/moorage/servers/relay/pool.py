@@ -16,8 +16,8 @@ from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, StartError, bus
 from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
-from moorage.servers.channels.base import Channel
-from moorage.servers.channels.child import Child
+from moorage.servers.channels.base import CannotStart, Channel
+from moorage.servers.channels.child import Child, locate
 from moorage.servers.relay.dialect import Exclusive
 from moorage.servers.relay.instance import Instance
 from moorage.servers.relay.new_server import NewServer
@@ -82,7 +82,16 @@ class Pool(Server):
         self._running = False
         self._standing_by = leased and spec.isolation == "shared"  # Another worker may have the one instance.
         if self._standing_by:
+            self._stand_by()
+
+    def _stand_by(self) -> None:
+        """It cannot be tried while another worker runs it, but a deploy should not pass with its command missing."""
+        try:
+            if self.spec.command:
+                locate(self.spec)
             self.now_ready()
+        except CannotStart as error:
+            self.now_failed(str(error), fatal=True)
 
     def occupy(self) -> None:
         if self._standing_by:
@@ -95,7 +104,7 @@ class Pool(Server):
         if caller is None and self.spec.isolation == "shared":
             self._standing_by, self._modern, self._spare = True, None, None
             self._stop_probing()
-            self.now_ready()
+            self._stand_by()
             leaving = list(self._living)
         else:
             leaving = [self._instances[caller]] if caller in self._instances else []

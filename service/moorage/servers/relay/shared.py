@@ -172,10 +172,7 @@ class Shared(Dialect):
 
     def track_tasks(self, call: Call, result: Json) -> None:
         """A task belongs to its caller, though the server sees only one client."""
-        task_id = (
-            result.get("taskId") if result.get("resultType") == "task" else wire.member(result, "task").get("taskId")
-        )
-        if isinstance(task_id, str):
+        if task_id := wire.task_id_in(result):
             self._tasks[task_id] = call.caller, None if call.modern else call.session
             if len(self._tasks) > MAX_TASKS:
                 self._tasks.popitem(last=False)

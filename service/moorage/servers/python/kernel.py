@@ -1,0 +1,116 @@
+"""The SDK's kernel, without the work that it repeats on every call.
+
+Whatever is skipped here must give the very result that the SDK would. tests/unit/test_kernel.py compares the two.
+Like sdk.py, this depends on private names of the pinned version.
+"""
+
+import functools
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from mcp.server.connection import Connection
+from mcp.server.context import HandlerResult
+from mcp.server.mcpserver import Context
+from mcp.server.runner import ServerRunner
+from mcp_types import CallToolResult, ListToolsResult, TextContent
+from pydantic_core import to_jsonable_python
+
+from moorage.protocol import wire
+from moorage.protocol.wire import Json
+
+MAX_ENVELOPE_BYTES = 4096
+
+_CONTEXT_PARTS = {name.removeprefix("_"): name for name in Context.__private_attributes__}
+_sdk_init_context = Context.__init__
+
+
+class Runner(ServerRunner[Any]):
+    # The SDK caches these as bound methods, which makes each runner a cycle that only a collection frees.
+    on_request: Any = ServerRunner._on_request
+    on_notify: Any = ServerRunner._on_notify
+
+    def _serialize(self, method: str, version: str, result: HandlerResult) -> Json:
+        """The SDK dumps a result, validates the dump against the revision's schema, and dumps that again."""
+        if method == "tools/call" and type(result) is CallToolResult and (shaped := _plain_text(result)):
+            if version == wire.MODERN_VERSION:
+                shaped["resultType"] = "complete"
+            return self._stamp_server_info(version, shaped)
+        if method == "tools/list" and type(result) is ListToolsResult:
+            return self._serialize_tools(version, result)
+        return super()._serialize(method, version, result)
+
+    def _serialize_tools(self, version: str, result: ListToolsResult) -> Json:
+        """A server mostly lists the same tools each time."""
+        key = (
+            result.model_dump_json(exclude_none=True),
+            result.model_fields_set,
+            self.server.cache_hints.get("tools/list"),
+        )
+        last = _last_listing(self.server, version)
+        if last.get("key") != key:
+            last.update(shaped=wire.encode(super()._serialize("tools/list", version, result)), key=key)
+        shaped: Json = wire.decode(last["shaped"])  # A new copy, since middleware may edit it.
+        return shaped
+
+    def _stamp_server_info(self, version: str, result: Json) -> Json:
+        if version == wire.MODERN_VERSION and "_meta" not in result and not self.server.icons:
+            # Without icons it is flat, and needs no deep copy.
+            result["_meta"] = {wire.SERVER_KEY: dict(self.server._server_info_stamp_source)}
+            return result
+        return super()._stamp_server_info(version, result)
+
+
+@functools.lru_cache(maxsize=256)
+def _last_listing(server: object, version: str) -> dict[str, Any]:
+    return {}
+
+
+def _plain_text(result: CallToolResult) -> Json | None:
+    """The usual result, which is the same in every revision."""
+    structured, content = result.structured_content, []
+    if result.meta is not None or result.result_type != "complete" or type(result.is_error) is not bool:
+        return None
+    for block in result.content:
+        if type(block) is not TextContent or block.annotations or block.meta is not None or type(block.text) is not str:
+            return None
+        content.append({"text": block.text, "type": "text"})
+    shaped: Json = {"content": content, "isError": result.is_error}
+    if type(structured) is dict:
+        shaped["structuredContent"] = to_jsonable_python(
+            structured, by_alias=True, exclude_none=True, inf_nan_mode="null"
+        )
+    elif structured is not None or "structured_content" in result.model_fields_set:
+        return None
+    return shaped
+
+
+def _init_context(self: Context[Any, Any], **given: Any) -> None:
+    if type(self) is not Context or not given.keys() <= _CONTEXT_PARTS.keys():
+        _sdk_init_context(self, **given)
+        return
+    private = dict.fromkeys(_CONTEXT_PARTS.values())
+    for name, value in given.items():
+        private[_CONTEXT_PARTS[name]] = value
+    object.__setattr__(self, "__pydantic_private__", private)
+    object.__setattr__(self, "__pydantic_fields_set__", set())
+    object.__setattr__(self, "__pydantic_extra__", None)
+
+
+def cheapen_contexts() -> None:
+    """MCPServer builds a pydantic model with no fields for each call, which takes a tenth of the call's time."""
+    Context.__init__ = _init_context  # type: ignore[method-assign]
+
+
+def connection_for(version: str, caller: str, meta: Mapping[str, Any]) -> Connection:
+    """For a call outside any session. A client sends the same envelope each time, so it is validated once."""
+    envelope = wire.encode((meta.get(wire.CLIENT_KEY), meta.get(wire.CAPABILITIES_KEY)))
+    build = _validated if len(envelope) <= MAX_ENVELOPE_BYTES else _validated.__wrapped__
+    connection = object.__new__(Connection)
+    connection.__dict__ = vars(build(version, caller, envelope)) | {"state": {}, "exit_stack": AsyncExitStack()}
+    return connection
+
+
+@functools.lru_cache(maxsize=256)
+def _validated(version: str, caller: str, envelope: bytes) -> Connection:
+    return Connection.from_envelope(version, *wire.decode(envelope))
