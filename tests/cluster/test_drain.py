@@ -115,6 +115,25 @@ def test_after_a_reload_sessions_go_on_or_end_as_their_mode_says(tmp_path):
             assert inbox.until("notifications/resources/updated")["params"] == {"uri": "test://watched"}
 
 
+@pytest.mark.parametrize("server", ["child-shared", "child-caller"])
+def test_a_busy_instance_on_a_draining_worker_still_takes_new_clients_on_every_front(server, tmp_path):
+    gate = tmp_path / "gate"
+    with node(tmp_path, CHILDREN, 1, **PATIENT) as host, Client("stateless", f"{host.url}/{server}") as busy:
+        instance = busy.tool("pid")
+        call = busy.start("hold", gate=str(gate))
+        call.until("notifications/progress")
+        old = reload(host)
+        host.logged("Draining")
+        for front in HTTP_FRONTS:
+            with Client(front, f"{host.url}/{server}") as newcomer:
+                inbox = newcomer.subscribe("test://watched")
+                assert (newcomer.tool("pid"), newcomer.tool("touch", uri="test://watched")) == (instance, "done")
+                inbox.until("notifications/resources/updated")
+        gate.touch()
+        assert text_of(busy.finish(call)) == "released"
+        wait_until_gone(old)
+
+
 def test_a_get_stream_that_moves_is_told_to_catch_up(tmp_path):
     with node(tmp_path, CHILDREN, 1, **PATIENT) as host, Client("sessions", f"{host.url}/child-stateless") as client:
         client.call("resources/subscribe", {"uri": "test://watched"})

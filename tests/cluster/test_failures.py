@@ -37,6 +37,10 @@ def through(host, client):
     return client
 
 
+def owner_and_other(hosts, child_pid):
+    return sorted(hosts, key=lambda host: int(child_pid) not in [child.pid for child in children(host)])
+
+
 def held(client, gate):
     call = client.start("hold", gate=str(gate))
     call.until("notifications/progress")
@@ -76,12 +80,21 @@ def test_killing_a_worker_fails_its_calls_at_once_and_no_others(tmp_path):
         assert len((tmp_path / "gate.ledger").read_text().splitlines()) == len(calls)
 
 
+def test_a_call_on_an_sse_stream_gets_a_named_error_when_its_owner_is_killed(nodes, tmp_path):
+    _, *hosts = nodes
+    with Client("stateless", f"{hosts[0].url}/child-shared") as client:
+        owner, other = owner_and_other(hosts, client.tool("pid"))
+    with Client("sse", f"{other.url}/child-shared") as client:
+        call = held(client, tmp_path / "gate")
+        workers(owner)[0].kill()
+        assert "died" in client.finish(call)["error"]["message"]
+
+
 def test_a_shared_server_moves_when_its_owner_is_killed_and_sessions_go_on(nodes, tmp_path):
     _, *hosts = nodes
     with Client("sessions", f"{hosts[0].url}/child-shared") as client:
         first = int(client.tool("pid"))
-        (owner,) = [host for host in hosts if first in [child.pid for child in children(host)]]
-        (other,) = [host for host in hosts if host is not owner]
+        owner, other = owner_and_other(hosts, first)
         call = held(through(other, client), tmp_path / "gate")
         workers(owner)[0].kill()
         began = time.monotonic()
@@ -157,8 +170,7 @@ def test_a_paused_node_loses_its_instance_and_stops_it_on_waking(nodes):
     _, *hosts = nodes
     with Client("sessions", f"{hosts[0].url}/child-shared") as client:
         first = int(client.tool("pid"))
-        (owner,) = [host for host in hosts if first in [child.pid for child in children(host)]]
-        (other,) = [host for host in hosts if host is not owner]
+        owner, other = owner_and_other(hosts, first)
         (worker,) = workers(owner)
         worker.send_signal(signal.SIGSTOP)
         try:

@@ -44,6 +44,14 @@ class Response(Frame):
     more: bool
 
 
+class Pending(Frame):
+    """An HTTP+SSE stream now owes this call an answer, or no longer does. If the owner dies, the carrier gives it."""
+
+    id: int
+    request_id: bytes
+    owed: bool
+
+
 class Moved(Frame):
     """The request did not run, and belongs elsewhere."""
 
@@ -138,7 +146,7 @@ class Spent(Frame):
 
 
 AnyFrame = (
-    Hello | Bye | Request | Response | Moved | Taken | Left | WindDown
+    Hello | Bye | Request | Response | Pending | Moved | Taken | Left | WindDown
     | SessionNews | SessionEnded | SessionEvent | Cancel | Changed | Listen | Heard | Spent
 )  # fmt: skip
 

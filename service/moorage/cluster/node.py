@@ -74,6 +74,11 @@ class Node:
         for seat in list(self.owners.mine):
             if (seat not in busy) if seat.caller else (seat.server not in busy_servers):
                 self.owners.vacate(seat, HANDED_OVER)
+        seats = self.owners.mine
+        listens = [
+            call for call in host.router.listens if not seats.keys() & {(call.server, None), (call.server, call.caller)}
+        ]
+        host.router.end_listens(listens)
         for session in host.sessions:
             if not session.calls and host.server_of(session).spec.isolation in ("session", "stateless"):
                 host.sessions.end(session, HANDED_OVER, handed_over=True)

@@ -131,19 +131,21 @@ class Host:
             chore()
 
     def refuse_if_draining(self) -> None:
-        if self.draining:
+        if self.router.refusing:
             raise draining()
 
     def drain_step(self, *, taking_calls: bool = False) -> bool:
-        """Ends idle streams, and returns whether all accepted work is done.
+        """Returns whether all accepted work is done.
 
-        With `taking_calls`, the sessions and instances that are still here go on being served.
+        With `taking_calls`, the instances that are still here go on being served in full. Otherwise new work is
+        refused, and idle streams end.
         """
         self.draining, self.router.refusing = True, not taking_calls
-        self.router.end_listens(list(self.router.listens))
-        for session in self.sessions:
-            if session.readers and not session.calls:
-                session.outlet.close()
+        if not taking_calls:
+            self.router.end_listens(list(self.router.listens))
+            for session in self.sessions:
+                if session.readers and not session.calls:
+                    session.outlet.close()
         return not self.busy_callers()
 
     def abandon_calls(self, why: str) -> None:

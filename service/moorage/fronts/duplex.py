@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextvars import Context, copy_context
 
 from moorage.core import envelope
@@ -11,7 +11,7 @@ from moorage.core.host import Host
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call, HttpRequest, Outlet
 from moorage.protocol.errors import INVALID_PARAMS, REQUEST_CANCELLED, HostError, busy
-from moorage.protocol.wire import Json
+from moorage.protocol.wire import Json, RequestId
 from moorage.servers.base import Server
 
 MAX_HELD = 1000
@@ -26,6 +26,7 @@ class Duplex(Outlet):
         self._channel = channel
         self.session = host.open_session(server, self, front=front, caller=caller)
         self.session.readers = 1
+        self.on_pending: Callable[[RequestId, bool], None] | None = None
         # What a client sends right behind `initialize` waits here until that is answered.
         self.held: deque[tuple[object, HttpRequest | None, Context]] | None = None
 
@@ -65,6 +66,7 @@ class Duplex(Outlet):
             except HostError as refusal:
                 call.fail(refusal)
         if not call.done:
+            self._note(call, True)
             self._host.dispatch(server, call)
 
     def _check_opening(self, call: Call, message: Json) -> None:
@@ -86,7 +88,12 @@ class Duplex(Outlet):
         asyncio.get_running_loop().call_soon(self.session.lose, why)
         return False
 
+    def _note(self, call: Call, pending: bool) -> None:
+        if self.on_pending and call.id is not None and call.outlet is self:
+            self.on_pending(call.id, pending)
+
     def end(self, call: Call, reply: bytes) -> None:
+        self._note(call, False)
         if not _was_cancelled(call):
             self.send(reply)
         if call.method == "initialize" and self.held is not None:
@@ -105,6 +112,7 @@ class Duplex(Outlet):
         return self._channel.congestion()
 
     def close(self) -> None:
+        self.session.lose("its stream closed")  # At once, or a call could be accepted whose answer has no way out.
         self._channel.close()
 
 

@@ -27,8 +27,8 @@ _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 class Exchange:
     __slots__ = (
-        "_request_id", "body", "caller", "forwarded", "grant", "headers", "message_id", "path", "receive", "responded",
-        "scope", "send", "started", "trace", "traffic", "wind_down",
+        "_request_id", "body", "caller", "forwarded", "grant", "headers", "message_id", "on_pending", "path",
+        "receive", "responded", "scope", "send", "started", "trace", "traffic", "wind_down",
     )  # fmt: skip
     traffic: Traffic  # Set once the server and front are known.
 
@@ -46,6 +46,7 @@ class Exchange:
         self.grant: Grant | None = None
         self.trace = ""  # The `traceparent` of our span, if the request is sampled.
         self.forwarded = False  # Another worker has the client.
+        self.on_pending: Callable[[RequestId, bool], None] | None = None  # Tells it which calls the stream owes.
         self.wind_down: Callable[[], None] | None = None  # Ends a standing stream, if no call depends on it.
         self._request_id = ""
 

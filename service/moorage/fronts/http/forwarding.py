@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 
 from starlette.types import Message
 
-from moorage.cluster.frames import Frame, Left, Moved, Request, Response, Taken, WindDown
+from moorage.cluster.frames import Frame, Left, Moved, Pending, Request, Response, Taken, WindDown
 from moorage.cluster.peers import Break, Peers
 from moorage.core.router import QUICK_SECONDS
 from moorage.fronts.http.events import EVENT_STREAM, event
 from moorage.fronts.http.exchange import Exchange
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, failed
+from moorage.protocol.wire import RequestId
 
 WINDOW_BYTES = 256 * 1024
 
@@ -31,6 +32,7 @@ class Elsewhere(Exception):
 class _Carried:
     worker: str
     inbox: "deque[Response | Moved | Break | None]" = field(default_factory=deque)  # None: the client left.
+    owed: list[RequestId] = field(default_factory=list)
     waiter: asyncio.Future[None] | None = None
     watcher: asyncio.Task[None] | None = None
 
@@ -59,6 +61,9 @@ class _Visit:
         }  # fmt: skip
         self.exchange = Exchange(scope, self._receive, self._send)
         self.exchange.forwarded, self.exchange.trace = True, request.trace
+        self.exchange.on_pending = lambda call_id, owed: peers.send(
+            worker, Pending(request.id, wire.encode(call_id), owed)
+        )
 
     def update(self, taken: int = 0, *, gone: bool = False) -> None:
         self._unread -= taken
@@ -105,7 +110,7 @@ class Forwarding:
         self._loop = asyncio.get_running_loop()
         self.carried: dict[int, _Carried] = {}
         self.visits: dict[tuple[str, int], _Visit] = {}
-        peers.handlers |= {Request: self._visited, Response: self._answered, Moved: self._answered}
+        peers.handlers |= {Request: self._visited, Response: self._answered, Moved: self._answered, Pending: self._owes}
         peers.handlers |= dict.fromkeys((Taken, Left, WindDown), self._told)
         peers.on_break.append(self._broke)
         peers.on_undelivered.append(self._undelivered)
@@ -151,7 +156,7 @@ class Forwarding:
         if item is None:
             self._peers.send(carried.worker, Left(number))
         elif exchange.responded:
-            await _end_early(exchange, item, is_stream=content_type == EVENT_STREAM)
+            await _end_early(exchange, item, carried.owed, is_stream=content_type == EVENT_STREAM)
         elif isinstance(item, Moved) or item == "left" or exchange.scope["method"] != "POST":
             return False
         else:
@@ -163,6 +168,14 @@ class Forwarding:
             carried.put(frame)
         elif isinstance(frame, Response) and frame.more:
             self._peers.send(worker, Left(frame.id))
+
+    def _owes(self, worker: str, frame: Pending) -> None:
+        if carried := self.carried.get(frame.id):
+            call_id = wire.decode(frame.request_id)
+            if frame.owed:
+                carried.owed.append(call_id)
+            elif call_id in carried.owed:
+                carried.owed.remove(call_id)
 
     def _undelivered(self, frame: Frame) -> None:
         if isinstance(frame, Request) and (carried := self.carried.get(frame.id)):
@@ -191,6 +204,7 @@ class Forwarding:
             self._peers.send(worker, Moved(number))
         finally:
             del self.visits[worker, number]
+            del visit.exchange  # They refer to each other.
             visit.update(gone=True)
 
     def _told(self, worker: str, frame: Taken | Left | WindDown) -> None:
@@ -210,13 +224,12 @@ def _lost(how: object, status: int = 200) -> HostError:
     return error
 
 
-async def _end_early(exchange: Exchange, how: object, *, is_stream: bool) -> None:
+async def _end_early(exchange: Exchange, how: object, owed: list[RequestId], *, is_stream: bool) -> None:
     # A session's call outlives a broken link. Its client resumes the stream, and must not be told that it failed.
     resumable = is_stream and how != "died" and b"mcp-session-id" in exchange.headers
-    body = b""
     if exchange.message_id is not None and not resumable:
-        body = wire.encode(
-            wire.error_reply(exchange.message_id, _lost(how).render(exchange.request_id, exchange.started))
-        )
-        body = b"\n\n" + event(body) if is_stream else body
+        owed = [exchange.message_id]
+    error = _lost(how).render(exchange.request_id, exchange.started)
+    replies = [wire.encode(wire.error_reply(request_id, error)) for request_id in owed]
+    body = b"\n\n" + b"".join(map(event, replies)) if is_stream else b"".join(replies)
     await exchange.send({"type": "http.response.body", "body": body})

@@ -31,10 +31,11 @@ class Sse:
         if not exchange.accepts(EVENT_STREAM):
             raise HostError(406, "This is an event stream. Send `Accept: text/event-stream`.")
         stream = Stream(host.settings.max_backlog_bytes)
-        session = Duplex(host, server, stream, front=FRONT, caller=exchange.caller).session
+        duplex = Duplex(host, server, stream, front=FRONT, caller=exchange.caller)
+        session, duplex.on_pending = duplex.session, exchange.on_pending
         folder = quote(exchange.path.rpartition("/")[0])
         endpoint = f"{host.settings.path_prefix}{folder}/messages?sessionId={session.id}"
-        exchange.wind_down = lambda: None if session.calls else stream.close()
+        exchange.wind_down = lambda: None if session.calls else duplex.close()
         try:
             with reading(exchange, stream, host.settings.heartbeat_seconds) as reader:
                 await reader.send_events(opening=f"event: endpoint\ndata: {endpoint}\n\n".encode())
