@@ -108,6 +108,8 @@ def steady_traffic(stack):
 
 def test_a_deploy_during_50_streaming_calls_to_each_server_finishes_each_once(stack):
     gate, old = "/home/moorage/gate", stack.replicas()
+    # Beforehand, because 600 held calls take much of a small machine, and a build beside them would take minutes.
+    stack.make("build")
     with contextlib.ExitStack() as clients, ThreadPoolExecutor() as pool:
         calls = {}
         for server in PYTHON | CHILDREN | REMOTES:
