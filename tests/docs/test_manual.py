@@ -55,7 +55,7 @@ def test_the_migration_guide_runs_as_written(tmp_path):
     with shell("".join(blocks("docs/migrating.md", "sh")), ROOT, env) as guide:
         output = guide.stdout.read()
         assert guide.wait() == 0, output
-    assert "add_note" in output
+    assert "'hi'" in output  # The note came back through the doctor's call.
 
 
 def test_the_configuration_reference_is_current():
