@@ -14,7 +14,7 @@ from moorage.core.sessions import Sessions
 from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call
-from moorage.protocol.errors import INVALID_REQUEST, HostError, busy, cancelled, failed
+from moorage.protocol.errors import INVALID_REQUEST, HostError, busy, cancelled, failed, our_fault
 from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
@@ -137,6 +137,9 @@ class Router:
             server.start(call)
         except HostError as refusal:
             call.fail(refusal)
+        except Exception:
+            log.exception("A call failed inside Moorage", extra=about(call))
+            call.fail(our_fault())
 
     async def _start_when_settled(self, server: Server, call: Call) -> None:
         await server.settled.wait()

@@ -6,7 +6,9 @@ old only once every candidate has reported that it can serve all that they can.
 """
 
 import errno
+import fcntl
 import logging
+import os
 import shutil
 import signal
 import socket
@@ -181,4 +183,5 @@ def serve(settings: Settings, source: Source) -> None:
     listener = _listen(settings.host, settings.port)
     # Not in the state directory, whose path may be too long for a socket's address.
     run_dir = Path(tempfile.mkdtemp(prefix="moorage-"))
+    fcntl.flock(os.open(run_dir, os.O_RDONLY), fcntl.LOCK_SH)  # Keeps systemd from clearing it out as it ages.
     Master(Application(Brief(settings, source, run_dir), listener.detach())).run()

@@ -58,6 +58,11 @@ def failed(status: int, message: str) -> HostError:
     return HostError(200, message, code=OWN_CODES + status)
 
 
+def our_fault() -> HostError:
+    problem = "Moorage failed on this request. Its log has the details, under this request id."
+    return HostError(500, problem, code=INTERNAL_ERROR)
+
+
 def cancelled() -> HostError:
     return HostError(200, "The request was cancelled.", code=REQUEST_CANCELLED)
 

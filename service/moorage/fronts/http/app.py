@@ -17,7 +17,7 @@ from moorage.fronts.http.stateless import Stateless, is_modern
 from moorage.fronts.http.streamable import SESSION_HEADER, Streamable
 from moorage.fronts.http.uploads import Gone, Uploads
 from moorage.protocol import wire
-from moorage.protocol.errors import INTERNAL_ERROR, HostError
+from moorage.protocol.errors import HostError, our_fault
 from moorage.servers.base import Server
 from moorage.telemetry import metrics
 from moorage.telemetry.setup import Telemetry
@@ -59,8 +59,7 @@ class App:
         except Exception:
             log.exception("A request failed inside Moorage", extra={"fields": {"call": exchange.request_id}})
             if not exchange.responded:
-                problem = "Moorage failed on this request. Its log has the details, under this request id."
-                await exchange.refuse(HostError(500, problem, code=INTERNAL_ERROR))
+                await exchange.refuse(our_fault())
 
     async def _route(self, exchange: Exchange) -> None:
         door, headers, path = self._door, exchange.headers, exchange.path

@@ -10,7 +10,7 @@ from typing import Any
 from mcp.server import MCPServer, Server
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.connection import Connection
-from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateSecurity
+from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateBoundary, RequestStateSecurity
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from opentelemetry import trace
 from starlette.applications import Starlette
@@ -32,6 +32,7 @@ class Hosted:
     guarded_app: Callable[[], Starlette] | None = None
     # Tells the server's framework which front a call came through.
     announce: Callable[[str], object] | None = None
+    own_bus: object = None  # The bus for which an MCPServer made its own listen handler.
 
 
 def take_apart(target: object, reference: str) -> Hosted:
@@ -39,7 +40,9 @@ def take_apart(target: object, reference: str) -> Hosted:
         return Hosted(target)
     if isinstance(target, MCPServer):
         guarded = target.streamable_http_app if target.settings.auth or target._token_verifier else None
-        return Hosted(target._lowlevel_server, list(target._custom_starlette_routes), guarded)
+        return Hosted(
+            target._lowlevel_server, list(target._custom_starlette_routes), guarded, own_bus=target._subscriptions
+        )
     if "fastmcp" in sys.modules and isinstance(target, sys.modules["fastmcp"].FastMCP):
         return _take_apart_fastmcp(target)
     raise StartError(
@@ -91,6 +94,14 @@ def open_bus(kernel: Server[Any], max_streams: int) -> InMemorySubscriptionBus |
     if handler._max_subscriptions == ListenHandler(handler._bus)._max_subscriptions:
         handler._max_subscriptions = max_streams  # Its author chose no limit, so ours applies.
     return handler._bus if type(handler._bus) is InMemorySubscriptionBus else None
+
+
+def nothing_sees_listens(hosted: Hosted) -> bool:
+    """Whether no code of the server's author could tell who serves `subscriptions/listen`."""
+    kernel = hosted.kernel
+    entry = kernel.get_request_handler("subscriptions/listen")
+    is_stock = entry is not None and type(entry.handler) is ListenHandler and entry.handler._bus is hosted.own_bus
+    return is_stock and not kernel._handler_wrappers and all(type(m) is RequestStateBoundary for m in kernel.middleware)
 
 
 def drop_idle_tracing(kernel: Server[Any]) -> None:

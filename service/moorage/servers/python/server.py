@@ -16,6 +16,7 @@ from mcp_types import InitializeRequestParams
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.logs import about
+from moorage.protocol import wire
 from moorage.protocol.call import Call, current_call
 from moorage.protocol.errors import INTERNAL_ERROR, HostError, StartError
 from moorage.protocol.session import Session
@@ -84,6 +85,9 @@ class PythonServer(Server):
         sdk.drop_idle_tracing(self._kernel)
 
     def start(self, call: Call) -> None:
+        is_listen = call.method == wire.LISTEN and call.modern and call.id is not None
+        if is_listen and self._bridge and sdk.nothing_sees_listens(self._hosted) and self._bridge.listen(call):
+            return
         # As under the SDK, a handler sees the context variables of its HTTP request, or on stdio the lifespan's.
         self.spawn(self._serve(call), None if call.request else self._lifespan_context.copy())
 
