@@ -31,3 +31,8 @@ output "vm_id" {
   description = "The VM with the dashboards, for `aws ssm start-session --target`."
   value       = aws_instance.vm.id
 }
+
+output "refresh" {
+  description = "Cluster: the request with which `make cloud-up` rolls the nodes. An apply alone does not."
+  value       = local.cluster ? jsonencode(module.nodes[0].refresh) : ""
+}

@@ -13,11 +13,14 @@ tf() {
 
 # From the inputs and not the outputs, so that secrets can be stored before anything is built.
 read_inputs() {
-    for program in terraform aws; do
+    for program in terraform aws jq; do
         command -v $program >/dev/null || fail "$program is not installed. docs/cloud.md lists what is needed."
     done
     [ -f $root/terraform.tfvars ] || fail "Copy $root/terraform.tfvars.example to terraform.tfvars, and fill it in."
-    tf init -input=false >/dev/null
+    case $1 in
+    up | down) tf init -input=false >/dev/null ;;
+    *) [ -d $root/.terraform ] || tf init -input=false >/dev/null ;;
+    esac
     inputs=$(echo '"${var.name} ${var.region}"' | tf console -var release=none | tr -d '"' | tail -n 1)
     [ -n "$inputs" ] || fail "Terraform could not read terraform.tfvars, for the reason above."
     name=${inputs% *}
@@ -62,6 +65,8 @@ up() {
     [ -n "$release" ] || publish "$(tf output -raw repository)"
     is_pushed "$release" || fail "The release $release is not in the repository $name. \`make cloud-releases\` lists them."
     tf apply -var "release=$release" "$@"
+    refresh=$(tf output -raw refresh)
+    [ -z "$refresh" ] || sh infra/terraform/scripts/roll-out.sh "$refresh"
 
     printf '\nMoorage will answer a few minutes after its VMs start, once DNS has: %s\n\n' "$(tf output -raw dns_record)"
     keys=$(parameters_in keys)
@@ -117,5 +122,5 @@ dashboards() {
 }
 
 # The command's own input is not for these.
-read_inputs </dev/null
+read_inputs "$1" </dev/null
 "$@"

@@ -26,7 +26,9 @@ stack_files() {
 case $1 in
 build)
     echo "Building the images for $platform..." >&2
-    service=${SERVICE_IMAGE:-$(build service)}
+    read_settings
+    service=$(setting SERVICE_IMAGE)
+    [ -n "$service" ] || service=$(build service)
     built_for=$(docker image inspect --format '{{.Os}}/{{.Architecture}}' "$service")
     [ "$built_for" = "$platform" ] || fail "$service is built for $built_for. Build it again for $platform."
     nginx=$(build nginx)

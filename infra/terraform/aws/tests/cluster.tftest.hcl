@@ -111,14 +111,18 @@ run "nodes_are_hardened_and_roll_back" {
   }
   assert {
     condition = (
-      aws_autoscaling_group.this.instance_refresh[0].preferences[0].auto_rollback &&
+      output.refresh.Preferences.AutoRollback &&
+      output.refresh.DesiredConfiguration.LaunchTemplate.Version == "7" &&
       aws_autoscaling_group.this.launch_template[0].version == "7" &&
       aws_autoscaling_group.this.health_check_type == "ELB"
     )
     error_message = "A release that never becomes ready would not be rolled back."
   }
   assert {
-    condition     = aws_autoscaling_group.this.instance_refresh[0].preferences[0].min_healthy_percentage == 100
+    condition = (
+      output.refresh.Preferences.MinHealthyPercentage == 100 &&
+      aws_autoscaling_group.this.default_instance_warmup > aws_autoscaling_group.this.health_check_grace_period
+    )
     error_message = "A node could go before its successor is healthy."
   }
 }

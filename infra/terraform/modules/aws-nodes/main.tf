@@ -1,3 +1,8 @@
+locals {
+  # A node goes only after its successor is healthy.
+  launch_first = { MinHealthyPercentage = 100, MaxHealthyPercentage = 200 }
+}
+
 resource "aws_launch_template" "this" {
   name_prefix            = "${var.name}-"
   image_id               = var.machine.ami
@@ -38,31 +43,20 @@ resource "aws_autoscaling_group" "this" {
 
   # By /ready, so that a release that never becomes ready is rolled back.
   health_check_type = "ELB"
-  # A new node installs Docker and pulls the images.
-  health_check_grace_period = 600
-  default_instance_warmup   = 120
+  # A new node installs Docker and pulls the images. It counts as healthy until the grace period is over, so a
+  # refresh must wait longer than that before it removes an old one.
+  health_check_grace_period = 420
+  default_instance_warmup   = 480
 
   launch_template {
     id = aws_launch_template.this.id
-    # By number: a refresh cannot roll back from "$Latest", and Terraform would see no change to start one for.
+    # By number, because a refresh cannot roll back from "$Latest".
     version = aws_launch_template.this.latest_version
   }
 
-  # A node goes only after its successor is healthy, here and in a refresh.
   instance_maintenance_policy {
-    min_healthy_percentage = 100
-    max_healthy_percentage = 150
-  }
-
-  instance_refresh {
-    strategy = "Rolling"
-
-    preferences {
-      min_healthy_percentage = 100
-      max_healthy_percentage = 150
-      auto_rollback          = true
-      skip_matching          = true
-    }
+    min_healthy_percentage = local.launch_first.MinHealthyPercentage
+    max_healthy_percentage = local.launch_first.MaxHealthyPercentage
   }
 
   tag {
@@ -74,6 +68,12 @@ resource "aws_autoscaling_group" "this" {
   # Deleting the group waits for every drain.
   timeouts {
     delete = "${2 * var.leaving.seconds + 600}s"
+  }
+
+  lifecycle {
+    # Only a refresh that succeeds may move the group to a new version: see the output `refresh`. The provider's own
+    # instance_refresh moves it first, which leaves nothing to roll back to.
+    ignore_changes = [launch_template]
   }
 }
 

@@ -29,7 +29,7 @@ variable "machine" {
 }
 
 variable "user_data_base64" {
-  description = "The nodes' cloud-init. A change replaces them one by one."
+  description = "The nodes' cloud-init."
   type        = string
 }
 

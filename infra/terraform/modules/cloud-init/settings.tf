@@ -9,8 +9,9 @@ locals {
   service_settings = merge(local.traces, var.settings)
 
   environment = merge(
-    var.role == "node" ? { DASHBOARDS = "off", MOORAGE_TRUSTED_PROXIES = join(",", var.balancer_cidrs) } : {},
+    var.role == "node" ? { MOORAGE_TRUSTED_PROXIES = join(",", var.balancer_cidrs) } : {},
     local.service_settings,
+    { all = {}, node = { DASHBOARDS = "off" }, operations = { DASHBOARDS = "on" } }[var.role],
     {
       MOORAGE_CALL_TIMEOUT_SECONDS = local.timeouts.call
       MOORAGE_PUBLIC_URL           = local.url

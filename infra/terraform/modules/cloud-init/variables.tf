@@ -92,6 +92,11 @@ variable "settings" {
     condition     = !anytrue([for name in keys(var.settings) : can(regex("(TOKEN|SECRET|PASSWORD|_KEY|STORE_URL)$", name))])
     error_message = "User data is not secret. Store tokens, passwords, keys and the store's URL as secrets."
   }
+
+  validation {
+    condition     = var.role != "node" || !contains(keys(var.settings), "REPLICAS")
+    error_message = "A node is scraped through its nginx, so it runs one service container. Add nodes instead of REPLICAS."
+  }
 }
 
 variable "workspace" {

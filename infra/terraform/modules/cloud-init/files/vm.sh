@@ -61,9 +61,9 @@ unpack_stack() {
     local container
     container=$(docker create "$VM_IMAGES-stack" none)
     mkdir -p stack
-    docker export "$container" | tar -x -C stack --no-same-owner --wildcards 'compose*' scripts infra
+    docker export "$container" | tar -x -C stack --no-same-owner --anchored --exclude={.dockerenv,dev,etc,proc,sys}
     docker rm "$container" >/dev/null
-    chmod -R a+rX stack/infra
+    chmod -R a+rX stack/*
     cp compose.override.yaml stack
     sh stack/scripts/passwords.sh
     # Names alone: Compose takes the values from its environment.

@@ -1,0 +1,77 @@
+"""A VM's rendered files in a folder, run against the local Docker engine."""
+
+import contextlib
+import json
+import secrets
+import sys
+
+from tests.e2e.stack import run, share
+from tests.infra import user_data
+from tests.infra.streams import NAME
+from tests.support.host import free_port
+
+MODULE = "modules/cloud-init"
+
+
+class Release:
+    """Images as `make images` builds them, in a repository name of their own. They are not pushed."""
+
+    def __init__(self, offline, tools_image):
+        self.offline, self.tools_image = offline, tools_image
+        self.repository = f"localhost/moorage-test-{secrets.token_hex(4)}"
+        self.name = offline.run("sh", "infra/terraform/scripts/images.sh", "build", self.repository).stdout.strip()
+        offline.terraform(MODULE, "init")
+
+    def render(self, inputs):
+        inputs = {"repository": self.repository, "release": self.name, "domain": NAME} | inputs
+        (self.offline.terraform_folder / MODULE / "terraform.tfvars.json").write_text(json.dumps(inputs))
+        self.offline.terraform(MODULE, "apply", "-auto-approve")
+        encoded = self.offline.terraform(MODULE, "output", "-raw", "user_data_base64").stdout
+        return user_data.checked(self.tools_image, encoded)
+
+    def remove(self):
+        tags = run("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", self.repository).stdout.split()
+        run("docker", "rmi", "--no-prune", *tags)
+
+
+class VM:
+    def __init__(self, release, root, *, listen=None, settings=None, scripts=None, **inputs):
+        self.root, self.vault = root, root / "vault"
+        self.vault.mkdir(parents=True)
+        self.project = f"moorage-test-{secrets.token_hex(4)}"
+        self.ports = {name: free_port() for name in ("http", "https", "node", "traces")} | (listen or {})
+        local = {name: free_port() for name in ("PORT", "GRAFANA_PORT", "PROMETHEUS_PORT", "JAEGER_PORT")}
+        self.settings = local | {"MOORAGE_WORKERS": 1} | (settings or {})
+        inputs |= {
+            "listen": {"address": "127.0.0.1", **self.ports},
+            "settings": self.settings,
+            "scripts": {"secrets": f"cp '{self.vault}'/* .", **(scripts or {})},
+        }
+        self.home = user_data.write_files(release.render(inputs), root)
+        share(self.home)
+        self.env = release.offline.env | {"COMPOSE_PROJECT_NAME": self.project, "VM_RUNTIME": str(root / "run")}
+
+    def store(self, **values):
+        for name, value in values.items():
+            (self.vault / name).write_bytes(value if isinstance(value, bytes) else value.encode())
+
+    def __call__(self, *args, check=True):
+        # The umask of a systemd service.
+        return run(self.home / "vm", *args, env=self.env, check=check, umask=0o022)
+
+    def container(self, service):
+        return self("ps", "--quiet", service).stdout.strip()
+
+    def inspect(self, service):
+        return json.loads(run("docker", "inspect", self.container(service)).stdout)[0]
+
+
+@contextlib.contextmanager
+def machine(release, root, **inputs):
+    vm = VM(release, root, **inputs)
+    try:
+        yield vm
+    finally:
+        # pytest shows this only beside a failure.
+        print(vm("logs", "--tail", "40", check=False).stdout, file=sys.stderr)
+        vm("down", "--volumes", "--timeout", "0", check=False)
