@@ -58,7 +58,7 @@ function drawChart(box, data, series, format) {
   const middle = { x: (PLOT.left + right) / 2, y: PLOT.bottom / 2, "text-anchor": "middle" };
   const label = `${Object.keys(series).join(", ")} over the last ${data.window / 60} minutes`;
   const svg = shape("svg", { role: "img", "aria-label": label }, ...drawAxes(highest, format, right, data.window));
-  svg.append(...(peak ? drawn.reverse() : [shape("text", middle, "No traffic yet")]));
+  svg.append(...(peak ? drawn.reverse() : [shape("text", middle, "No traffic")]));
 
   const away = (point) => Math.abs(x(point.time) - box.pointerAt);
   const pointed = box.pointerAt && peak ? points.reduce((a, b) => (away(a) <= away(b) ? a : b)) : null;

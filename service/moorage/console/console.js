@@ -98,8 +98,8 @@ function showTimeout({ timeout }) {
   warning.hidden = !timeout || timeout.advised <= timeout.allowed;
   if (!timeout) return showFigure("timeout", NOTHING, "It follows from the slowest tool, once one has been called.");
   const { tool, advised, allowed } = timeout;
-  const reason = `The slowest tool, ${tool.name} on ${tool.server}, has a p99 of ${duration(tool.p99)}.`;
-  showFigure("timeout", `${advised} s`, `${reason} This leaves it at least twice that.`);
+  const reason = `The slowest tool, “${tool.name}” of “${tool.server}”, has a p99 of ${duration(tool.p99)}.`;
+  showFigure("timeout", `${advised} s`, `${reason} Allow at least twice that.`);
   show(warning, `Moorage ends a call after ${allowed} s. Raise MOORAGE_CALL_TIMEOUT_SECONDS to ${advised}.`);
 }
 

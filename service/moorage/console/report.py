@@ -26,7 +26,7 @@ def report(
     snapshot: Snapshot, history: list[Tally], *, now: float, base_url: str, needs_key: bool, call_timeout: float
 ) -> Row:
     values, current = snapshot.values, Tally.of(snapshot.values, now)
-    minute_ago = min(history, key=lambda tally: abs(now - 60 - tally.time), default=current)
+    minute_ago = next((tally for tally in history if tally.time > now - 60 - STEP_SECONDS), current)
     tools = _tools(values)
     return {
         "version": __version__,
@@ -34,8 +34,10 @@ def report(
         "window": KEPT_SECONDS,
         "workers": total(values, metrics.workers),
         "store_unreachable": bool(total(values, metrics.store_unreachable)),
-        "minute": current.since(minute_ago, max(now - minute_ago.time, 60 - STEP_SECONDS)),
-        "history": [later.since(tally, max(later.time - tally.time, 1)) for tally, later in pairwise(history)],
+        "minute": current.since(minute_ago, max(now - minute_ago.time, 60)),
+        "history": [
+            later.since(tally, max(later.time - tally.time, STEP_SECONDS)) for tally, later in pairwise(history)
+        ],
         "servers": _servers(snapshot, base_url, needs_key),
         "needs_key": needs_key,
         "tools": tools[:MAX_TOOLS],
