@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,6 +26,7 @@ class Caller(NamedTuple):
 
 
 ANYBODY = Caller(LOCAL)
+_key_holder = functools.cache(Caller)
 
 
 class Endpoint(NamedTuple):
@@ -77,7 +79,7 @@ class Gate:
         if not self.keys.required:
             return None if self.verifier else ANYBODY
         name = self.keys.caller_of(_credential(headers) or b"")
-        return Caller(name) if name else None
+        return _key_holder(name) if name else None
 
     async def identify(self, headers: Headers, endpoint: Callable[[], Endpoint]) -> Caller:
         if caller := self.recognise(headers):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from urllib.parse import unquote
 
 from moorage.protocol import wire
@@ -58,6 +58,7 @@ class Grant:
     def __init__(self, rules: list[Rule]) -> None:
         self.whole = any(rule.only is None for rule in rules)
         self._patterns = {kind: [p for rule in rules for p in (rule.only or {}).get(kind, ())] for kind in KINDS}
+        self._allows_tool = lru_cache(maxsize=256)(partial(self.allows, "tools"))
 
     def allows(self, kind: str, name: object) -> bool:
         patterns = self._patterns[kind]
@@ -69,6 +70,8 @@ class Grant:
 
     def forbidden(self, method: str, params: Json) -> object:
         """The name of what the message may not use, or None."""
+        if method == "tools/call" and type(tool := params.get("name")) is str and len(tool) <= wire.MAX_NAME_LENGTH:
+            return None if self._allows_tool(tool) else tool
         if self.whole or method in _LISTS or method in _HARMLESS_NOTIFICATIONS or _HARMLESS.fullmatch(method):
             return None
         wanted = _wanted_by(method, params)

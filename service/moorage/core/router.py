@@ -147,7 +147,11 @@ class Router:
             self._start(server, call)
 
     def _notify(self, server: Server, call: Call) -> None:
-        if call.request and (grant := call.request.grant) and grant.forbidden(call.method, call.params or {}):
+        if (
+            call.request
+            and (grant := call.request.grant)
+            and grant.forbidden(call.method, call.params or {}) is not None
+        ):
             return
         if session := call.session:
             if call.method == wire.CANCELLED:

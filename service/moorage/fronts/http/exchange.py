@@ -55,12 +55,13 @@ class Exchange:
         """The proxy's id for the request where it gave one, so that its log and ours can be joined."""
         if not self._request_id:
             given = self.headers.get(b"x-request-id", b"")
-            self._request_id = given.decode() if _REQUEST_ID.fullmatch(given) else ids.mint()
+            self._request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else ids.mint()
         return self._request_id
 
     @property
     def trace_id(self) -> str:
-        return wire.trace_id_in(self.trace or self.header(b"traceparent"))
+        is_traced = self.trace or b"traceparent" in self.headers
+        return wire.trace_id_in(self.trace or self.header(b"traceparent")) if is_traced else ""
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)
