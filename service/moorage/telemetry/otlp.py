@@ -45,8 +45,10 @@ class _Exporter(OTLPMetricExporter):
     def export(self, metrics_data: export.MetricsData, timeout_millis: float | None = 10_000, **kwargs: Any) -> Any:
         values, first = own_values(), metrics_data.resource_metrics[0]
         histograms = [self._histogram(m, values[m.name]) for m in ALL.values() if m.kind == "histogram" and m.series]
-        ours = export.ScopeMetrics(InstrumentationScope("moorage", __version__), histograms, "")
-        whole = export.ResourceMetrics(first.resource, [*first.scope_metrics, ours], first.schema_url)
+        # In one scope with the rest: of two equal scopes, the encoder keeps only the last.
+        numbers = [metric for scope in first.scope_metrics for metric in scope.metrics]
+        ours = export.ScopeMetrics(InstrumentationScope("moorage", __version__), numbers + histograms, "")
+        whole = export.ResourceMetrics(first.resource, [ours], first.schema_url)
         return super().export(export.MetricsData([whole]), timeout_millis, **kwargs)
 
     def _histogram(self, metric: Metric, series: dict[tuple[str, ...], list[float]]) -> Any:
