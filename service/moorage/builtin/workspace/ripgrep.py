@@ -8,6 +8,7 @@ so a search can stop at a full page. A run that is ahead waits on its pipe, whic
 """
 
 import functools
+import math
 import os
 import re
 import select
@@ -25,7 +26,7 @@ from moorage.builtin.errors import Refusal
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MAX_COLUMNS = 300
 
-_RUNS = min(CORES, 8)
+_RUNS = min(CORES, 8) + 1  # One more, so that no core waits while the next run starts.
 _FEWEST_FILES = 600  # Fewer are searched sooner than another process can start and compile the query.
 _MOST_FILES = 12_000
 _MOST_CHARACTERS = 200_000  # Of one command line: within macOS's 1 MB at four bytes each.
@@ -76,7 +77,7 @@ class Ripgrep:
         runs: deque[subprocess.Popen[bytes]] = deque()
         try:
             while True:
-                runs.extend(map(self._start, islice(batches, _RUNS + 1 - len(runs))))
+                runs.extend(map(self._start, islice(batches, _RUNS - len(runs))))
                 if not runs:
                     return
                 yield from self._read(runs[0])
@@ -124,7 +125,10 @@ class Ripgrep:
 
 
 def _batches(targets: list[Target]) -> Iterator[list[str]]:
-    most = min(max(sum(count for _, count in targets) // _RUNS + 1, _FEWEST_FILES), _MOST_FILES)
+    """Of equal size and in whole rounds, since an odd one at the end would run with the other cores idle."""
+    total = sum(count for _, count in targets)
+    rounds = math.ceil(total / (_RUNS * _MOST_FILES)) or 1
+    most = max(math.ceil(total / (_RUNS * rounds)), _FEWEST_FILES)
     batch: list[str] = []
     files = characters = 0
     for path, count in targets:
