@@ -19,7 +19,8 @@ def mock():
 
 @pytest.fixture(scope="module")
 def host(mock):
-    servers = {path: {"url": f"{mock.url}/{path}", "headers": UPSTREAM} for path in ("mcp", "moved", "elsewhere")}
+    paths = ("mcp", "moved", "elsewhere", "streaming")
+    servers = {path: {"url": f"{mock.url}/{path}", "headers": UPSTREAM} for path in paths}
     servers["locked"] = {"url": f"{mock.url}/locked?token=in-the-url"}
     servers["mcp"]["default"] = True
     with serve_all(servers, keys_of("alice"), ALICE) as host:
@@ -107,6 +108,19 @@ def test_a_forgotten_session_is_opened_again_once_with_its_subscriptions(client,
     assert renewed != client.remote_session
     told = [seen.message.get("method") for seen in mock.seen if seen.headers.get("mcp-session-id") == renewed]
     assert told.count("resources/subscribe") == 1
+
+
+def test_a_subscriber_that_only_listens_is_subscribed_again(host, mock):
+    def subscribed():
+        return {seen.headers["mcp-session-id"] for seen in mock.seen if "test://quiet" in str(seen.message)}
+
+    with Client("sessions", f"{host.url}/streaming", headers=ALICE) as client:
+        client.call("resources/subscribe", {"uri": "test://quiet"})
+        (first,) = subscribed()
+        wait_for(lambda: any(seen.verb == "GET" and seen.headers["mcp-session-id"] == first for seen in mock.seen))
+        del mock.sessions[first]
+        wait_for(lambda: len(subscribed()) == 2)
+        client.delete()
 
 
 @pytest.mark.parametrize("step", ["initialize", "notifications/initialized"])

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -55,6 +56,12 @@ class Handler(BaseHTTPRequestHandler):
         self.note()
         if rest := self.server.unsent.pop(self.headers.get("last-event-id"), None):
             self.stream(rest)
+        elif self.path == "/streaming" and (session := self.headers["mcp-session-id"]) in self.server.sessions:
+            self.stream("retry: 10\n\n")
+            while session in self.server.sessions and not self.server.released.is_set():
+                time.sleep(0.02)
+        elif self.path == "/streaming":
+            self.reply(404)
         else:
             self.reply(405)
 

@@ -118,19 +118,19 @@ class StreamableLink:
                             return answer
         raise self._remote.broke(ConnectionError())
 
-    async def listen(self) -> None:
-        """Reads the session's own stream for as long as the remote offers one."""
-        cursor, failures = _Cursor(), 0
+    async def listen(self) -> bool:
+        """Reads the session's own stream for as long as the remote offers one. Returns whether it was lost."""
+        cursor, failures, worked = _Cursor(), 0, False
         while True:
             failures += 1
             with contextlib.suppress(*NETWORK_ERRORS, HostError):
                 async with await self._get(cursor) as response:
                     if response.status == 200 and response.content_type == EVENT_STREAM:
-                        failures = 0
+                        failures, worked = 0, True
                         await self._read(response, None, cursor)
                     elif response.status < 500 and response.status not in (409, 429):
                         if cursor.last_id is None:
-                            return
+                            return worked and response.status in (400, 404)
                         cursor.last_id = None
             await asyncio.sleep(min(cursor.retry_seconds * 2 ** min(failures, 10), MAX_RETRY_SECONDS))
 
@@ -212,8 +212,10 @@ class SseLink:
         else:
             waiter.set_result(message)
 
-    async def listen(self) -> None:
-        """Its one stream is already being read."""
+    async def listen(self) -> bool:
+        """Its one stream is already being read, and the session ends with it."""
+        await asyncio.wait([self._reader])
+        return True
 
     async def close(self) -> None:
         self._reader.cancel()

@@ -15,11 +15,12 @@ from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, failed
 from moorage.protocol.wire import Json
 from moorage.servers.channels.base import Channel, Receiver
 from moorage.servers.channels.http import NETWORK_ERRORS, Remote
-from moorage.servers.channels.links import Forgotten, Rejected, SseLink, StreamableLink
+from moorage.servers.channels.links import MAX_RETRY_SECONDS, Forgotten, Rejected, SseLink, StreamableLink
 
 NOT_SPOKEN_HERE = (400, 404, 405)
 MAX_PAGES = 100
 MAX_SETUP = 10_000
+_FAILURES = (HostError, Rejected, Forgotten, ValueError, *NETWORK_ERRORS)
 
 
 class RemoteChannel(Channel):
@@ -77,7 +78,7 @@ class RemoteChannel(Channel):
                 answer = await self._exchange_modern(message)
             else:
                 answer = await self._exchange_in_session(message)
-        except (HostError, Rejected, Forgotten, ValueError, *NETWORK_ERRORS) as error:
+        except _FAILURES as error:
             failure = self._explain(error)
             if "method" in message and "id" in message:
                 self._receiver.fail_request(message["id"], failure)
@@ -135,23 +136,44 @@ class RemoteChannel(Channel):
         if message["method"] != "initialize":
             if self._link:
                 await self._link.exchange(message, {})
-                self._listener = self._listener or self._spawn(self._link.listen())
+                self._listener = self._listener or self._spawn(self._listen(self._link))
             return None
-        link = self._new_link()
         try:
-            answer = await link.exchange(message, {})
+            return await self._open(self._new_link(), message)
         except Rejected as rejection:
             if rejection.status not in NOT_SPOKEN_HERE:
                 raise
             # The specification's way to recognise a server that has only HTTP+SSE.
             link = SseLink(self._remote, self._headers, self._receiver.receive, self._spawn)
             try:
-                answer = await link.exchange(message, {})
+                answer = await self._open(link, message)
             except HostError:
                 raise rejection from None
             self._remote.sse = True
+            return answer
+
+    async def _open(self, link: StreamableLink | SseLink, handshake: Json) -> Json | None:
+        try:
+            answer = await link.exchange(handshake, {})
+        except _FAILURES:
+            await link.close()
+            raise
         self._link = link
         return answer
+
+    async def _listen(self, link: StreamableLink | SseLink) -> None:
+        """A subscriber may never send another message, so a session that is lost is opened again for it."""
+        if not await link.listen():
+            return
+        self._listener, pause = None, 0.5
+        while any(key.startswith("uri ") for key in self._setup):
+            await asyncio.sleep(pause := min(2 * pause, MAX_RETRY_SECONDS))
+            async with self._turn:
+                if self._link in (None, link):
+                    with contextlib.suppress(*_FAILURES):
+                        await self._renew()
+                if self._link:
+                    return
 
     async def _renew(self) -> StreamableLink | SseLink:
         self.chatter.log(logging.WARNING, "It forgot its session, so we open another")
