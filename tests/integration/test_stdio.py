@@ -129,3 +129,13 @@ def test_one_of_several_servers_must_be_chosen(tmp_path):
     config = write_config(tmp_path / "mcp.json", {"first": entry(plain()), "second": entry(plain())})
     ended = run("stdio", "--config", config)
     assert ended.returncode == 1 and "--server" in ended.stderr and "first, second" in ended.stderr
+
+
+@pytest.mark.parametrize("request_id", [7, "seven"])
+@pytest.mark.parametrize("id_first", [True, False])
+def test_an_oversized_call_is_refused_under_its_own_id(request_id, id_first):
+    rest = {"method": "tools/call", "params": {"arguments": {"id": 1, "text": "x" * 5000, "more": {"id": 2}}}}
+    own = {"jsonrpc": "2.0", "id": request_id}
+    message = own | rest if id_first else rest | own
+    (error,) = replies(run("stdio", *CHILD, input=lines(message), env={"MOORAGE_MAX_BODY_BYTES": 1000}).stdout)
+    assert error["id"] == request_id and "MOORAGE_MAX_BODY_BYTES" in host_error(error)

@@ -23,7 +23,7 @@ from moorage.core.host import Host
 from moorage.protocol import ids, wire
 from moorage.protocol.call import LOCAL, Outlet
 from moorage.protocol.errors import HostError
-from moorage.protocol.lines import Lines, Oversized
+from moorage.protocol.lines import Lines, Oversized, id_at_edges
 from moorage.telemetry.metrics import Traffic
 from moorage.telemetry.setup import Telemetry
 
@@ -132,7 +132,8 @@ class _Input(asyncio.Protocol):
             except HostError as refusal:
                 log.warning("Refused a message: %s", refusal)
                 error = refusal.render(ids.mint(), started)
-                self._output.send(wire.encode(wire.error_reply(wire.id_of(value), error)))
+                request_id = id_at_edges(*line) if isinstance(line, Oversized) else wire.id_of(value)
+                self._output.send(wire.encode(wire.error_reply(request_id, error)))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.data_received(b"\n")  # A last line may have no ending.

@@ -1,8 +1,18 @@
 """Line framing for pipes, with a bound on what one line may hold in memory."""
 
+import re
 from typing import NamedTuple
 
 EDGE_BYTES = 256
+_ID = rb'"id"\s*:\s*(?:(-?\d{1,18})\b|"([ !#-\[\]-~]*)")'
+_ID_IN_HEAD = re.compile(rb"\A\s*\{[^{\[]*?" + _ID)
+_ID_IN_TAIL = re.compile(_ID + rb"[^}\]]*\}\s*\Z")
+
+
+def id_at_edges(head: bytes, tail: bytes) -> int | str | None:
+    """The id of a message that cannot be parsed, where it stands before or after all that is nested."""
+    found = _ID_IN_HEAD.search(head) or _ID_IN_TAIL.search(tail)
+    return found and (int(found[1]) if found[1] else found[2].decode())
 
 
 class Oversized(NamedTuple):

@@ -17,7 +17,7 @@ from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, failed
-from moorage.protocol.lines import EDGE_BYTES, Lines, Oversized
+from moorage.protocol.lines import EDGE_BYTES, Lines, Oversized, id_at_edges
 from moorage.protocol.wire import Json
 from moorage.servers.channels import reaper
 from moorage.servers.channels.base import CannotStart, Channel, Receiver
@@ -32,7 +32,6 @@ INHERITED = re.compile(
     r"|UV_(CACHE_DIR|TOOL_DIR|TOOL_BIN_DIR|PYTHON_INSTALL_DIR|LINK_MODE)"
 )
 GRACE_SECONDS = 2  # After its input is closed, and again after TERM.
-_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})\b')
 _OPENING = re.compile(rb'\{"')
 MAX_OPENINGS = 8
 _SAID_BY_SERVERS = re.compile(
@@ -197,7 +196,7 @@ class Child(Channel, asyncio.SubprocessProtocol):
                     flooded = not self.chatter.note(text, logging.INFO, "%s")
             elif isinstance(line, Oversized):
                 self.chatter.log(logging.WARNING, "Skipped a stdout line of more than MOORAGE_MAX_RESULT_BYTES")
-                self._fail_request_in(line.head + b" " + line.tail, wire.result_too_large(self._limit))
+                self._fail_request_in(line.head, line.tail, wire.result_too_large(self._limit))
             elif not self._deliver(line):
                 flooded = not self.chatter.note(line, logging.WARNING, "Skipped a stdout line that is not MCP: %s")
         if flooded:
@@ -208,16 +207,16 @@ class Child(Channel, asyncio.SubprocessProtocol):
         for message in messages:
             self._receiver.receive(message)
         if not messages and line.startswith(b'{"'):
-            edges = line[:EDGE_BYTES] + b" " + line[-EDGE_BYTES:]
-            if b'"jsonrpc"' in edges and b'"method"' not in edges:
+            head, tail = line[:EDGE_BYTES], line[-EDGE_BYTES:]
+            if b'"jsonrpc"' in head + tail and b'"method"' not in head + tail:
                 problem = f'Server "{self._spec.name}" sent an answer that cannot be read as JSON. Its log shows it.'
-                self._fail_request_in(edges, failed(502, problem))
+                self._fail_request_in(head, tail, failed(502, problem))
         return bool(messages)
 
-    def _fail_request_in(self, edges: bytes, failure: HostError) -> None:
+    def _fail_request_in(self, head: bytes, tail: bytes, failure: HostError) -> None:
         """The call would otherwise wait for its timeout, since no other answer will come."""
-        for found in _ID.findall(edges):
-            self._receiver.fail_request(int(found), failure)
+        if type(request_id := id_at_edges(head, tail)) is int:
+            self._receiver.fail_request(request_id, failure)
 
     def _pause(self, fd: int, seconds: float) -> None:
         """Keeps a flood from taking the worker's time."""
