@@ -60,13 +60,21 @@ def _hosting(function: Callable[..., None]) -> click.Command:
 
 
 def _read_env_file() -> None:
-    from dotenv import load_dotenv
+    from dotenv import dotenv_values
 
-    path = os.environ.get("MOORAGE_ENV_FILE") or ".env"
+    named = os.environ.get("MOORAGE_ENV_FILE")
+    if named and not os.path.exists(named):
+        raise StartError(f"MOORAGE_ENV_FILE names {named}, which does not exist.")
+    path = named or ".env"
     try:
-        load_dotenv(path, encoding="utf-8-sig")
+        values = dotenv_values(path, encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise StartError(f"Cannot read {path}: {error}. It must be UTF-8 text.") from None
+    os.environ |= {name: value for name, value in values.items() if value is not None and not os.environ.get(name)}
+
+
+def _wants_http() -> bool:
+    return os.environ.get("MCP_TRANSPORT", "").strip().lower() == "http"
 
 
 def _prepare(
@@ -103,8 +111,9 @@ def main(ctx: click.Context) -> None:
         from moorage.config.settings import Settings
 
         before = dict(os.environ)
-        _read_env_file()
-        if os.environ.get("MCP_TRANSPORT", "").strip().lower() != "http":
+        if not os.environ.get("MCP_TRANSPORT") or _wants_http():
+            _read_env_file()
+        if not _wants_http():
             os.environ.clear()  # On stdio we run inside somebody's project, whose .env is not ours.
             os.environ.update(before)
         ctx.invoke(serve if Settings.load().transport == "http" else stdio, target=(), command=())

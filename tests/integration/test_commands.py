@@ -79,3 +79,20 @@ def test_check_starts_each_server_and_passes_only_if_all_work(tmp_path):
 def test_a_misspelt_setting_is_pointed_out():
     ended = run("check", "--", *plain(), env={"MOORAGE_HEARTBEAT_SECOND": 1})
     assert "Did you mean MOORAGE_HEARTBEAT_SECONDS?" in ended.stderr
+
+
+def test_a_named_env_file_must_exist(tmp_path):
+    ended = run("check", env={"MOORAGE_ENV_FILE": tmp_path / "typo.env"})
+    assert ended.returncode and "typo.env, which does not exist" in ended.stderr
+
+
+def test_an_empty_variable_does_not_hide_the_env_file(tmp_path):
+    (tmp_path / "env").write_text("PORT=not-a-port\n")
+    ended = run("check", env={"MOORAGE_ENV_FILE": tmp_path / "env", "PORT": ""})
+    assert ended.returncode and "PORT" in ended.stderr
+
+
+def test_where_the_environment_says_stdio_no_env_file_is_read(tmp_path):
+    (tmp_path / ".env").write_bytes(b"NAME=\xff\n")
+    ended = run(cwd=tmp_path, env={"MOORAGE_ENV_FILE": "", "MCP_TRANSPORT": "stdio"}, input=json.dumps(handshake()))
+    assert ended.returncode == 0, ended.stderr
