@@ -27,6 +27,7 @@ def host(folder):
         "calm": entry(plain(), isolation="shared"),
         "crashy": entry(plain(), isolation="shared"),
         "looping": entry(["sh", "-c", f"echo started >> {folder}/starts; exit 3"]),
+        "ungrateful": entry(plain("old", "ungrateful", "silent"), env={"TOKEN": SECRET}),
         "typo": entry(["no-such-command"]),
         "hung": entry(plain("old", "hang"), startTimeoutSeconds=0.5),
         **{quirk: entry(plain("old", quirk)) for quirk in ("stubborn", "fragile", "silent")},
@@ -188,3 +189,8 @@ def test_no_child_outlives_a_killed_worker():
         wait_for(lambda: host.answers("/ready"), 60)
         (worker,) = workers(host)
         worker.kill()  # Its stubborn spare would only slow the test's end.
+
+
+def test_a_refused_handshake_is_reported_without_the_secret_that_it_quotes(host):
+    assert "The key ${TOKEN} is invalid" in wait_for(lambda: statuses(host)["ungrateful"]["problem"])
+    assert SECRET not in host.log()

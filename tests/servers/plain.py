@@ -70,6 +70,8 @@ def ask(name, params):
         return {"resultType": "input_required", "inputRequests": requests, "requestState": "asked"}
     question_id = next(question_ids)
     answers[question_id] = queue.Queue()
+    if task_id := params.get("arguments", {}).get("for_task"):
+        question = question | {"_meta": {META + "related-task": {"taskId": task_id}}}
     send(id=question_id, method=method, params=question)
     reply = answers[question_id].get()
     return text(reply["result"]) if "result" in reply else text(reply["error"]["message"]) | {"isError": True}
@@ -180,6 +182,8 @@ def serve(request_id, method, params):
             os._exit(1)
         raise Refusal(-32022 if NEW else -32601, "Not in this era")
     match method:
+        case "initialize" if "ungrateful" in QUIRKS:
+            raise Refusal(-32000, f"The key {os.environ['TOKEN']} is invalid")
         case "initialize" if not NEW:
             handshake.update(params)
             capabilities = CAPABILITIES | {"logging": {}}

@@ -247,7 +247,8 @@ def result_of(outcome: Outcome) -> Json | None:
     return result if type(result) is dict else None
 
 
-def why_not(outcome: Outcome) -> str:
+def why_not(instance: Instance, outcome: Outcome) -> str:
     if isinstance(outcome, HostError):
         return str(outcome)
-    return f"It refused the handshake: {str(wire.member(outcome, 'error').get('message'))[:200]}"
+    reason = str(wire.member(outcome, "error").get("message")).encode(errors="replace")
+    return f"It refused the handshake: {instance.channel.chatter.text(reason)[:200]}"

@@ -34,7 +34,7 @@ class NewServer(Shared):
 
     def _discovered(self, job: Job, outcome: Outcome) -> None:
         if (discovery := result_of(outcome)) is None:
-            self.instance.end(why_not(outcome))
+            self.instance.end(why_not(self.instance, outcome))
         else:
             self._begin(eras.handshake_from_discovery(discovery))
             if self.members:

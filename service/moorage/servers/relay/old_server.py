@@ -33,7 +33,7 @@ class OldServer(Shared):
 
     def _shaken(self, job: Job, outcome: Outcome) -> None:
         if (handshake := result_of(outcome)) is None:
-            self.instance.end(why_not(outcome))
+            self.instance.end(why_not(self.instance, outcome))
             return
         self.instance.channel.send(wire.notification("notifications/initialized"))
         if "logging" in wire.member(handshake, "capabilities"):
@@ -80,8 +80,8 @@ class OldServer(Shared):
             call.finish(eras.result_for_new_client(call.method, result, wire.member(self.handshake, "serverInfo")))
 
     def asked(self, question: Json, cause: int | None) -> None:
-        job = self.instance.cause_of(cause)
-        if job is None or job.call is None:
+        job, owner = self.instance.cause_of(cause), self.owner_of_task_in(question)
+        if job is None or job.call is None or (owner and owner[0] != job.call.caller):
             self.instance.refuse(question, WHOSE_REQUEST)
             return
         call, method = job.call, question["method"]

@@ -31,7 +31,7 @@ async def probe(instance: Instance, *, discover: bool, always_shake_hands: bool)
     if discovery and discovery.done() and not instance.ended and _is_modern(discovery.result()):
         return Finding(modern=True, untouched=False)
     if result_of(handshake) is None:
-        raise StartError(why_not(handshake))
+        raise StartError(why_not(instance, handshake))
     return Finding(modern=False, untouched=False)
 
 

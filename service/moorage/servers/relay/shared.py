@@ -20,6 +20,7 @@ from moorage.servers.relay.instance import Instance, Job, Outcome, result_of, se
 
 MAX_SUBSCRIPTIONS = 1000
 MAX_TASKS = 100_000
+RELATED_TASK_KEY = "io.modelcontextprotocol/related-task"
 
 
 @dataclass(slots=True)
@@ -158,12 +159,18 @@ class Shared(Dialect):
             return call.meta.get(wire.LOG_LEVEL_KEY)
         return self.wishes_of(call.session).log_level if call.session else None
 
+    def owner_of_task_in(self, message: Json) -> tuple[str, Session | None] | None:
+        params = wire.member(message, "params")
+        related = wire.member(wire.member(params, "_meta"), RELATED_TASK_KEY)
+        return self._tasks.get(str(params.get("taskId", related.get("taskId"))))
+
     def pass_on(self, message: Json, job: Job | None) -> None:
         """A log, or a notification that we do not know. It goes to the client that it is about, or to none."""
-        params = wire.member(message, "params")
-        owner = self._tasks.get(str(params.get("taskId")))
-        if owner and owner[1]:
-            owner[1].emit(message)
+        params, owner = wire.member(message, "params"), self.owner_of_task_in(message)
+        if owner and (session := owner[1]):
+            level = self.members.get(session, Wishes()).log_level
+            if message["method"] != eras.LOG or eras.shows_log(level, params.get("level")):
+                session.emit(message)
         elif job and job.call and (owner is None or owner[0] == job.call.caller):
             if message["method"] != eras.LOG or eras.shows_log(self.log_level_of(job.call), params.get("level")):
                 job.call.emit(message)
