@@ -233,4 +233,7 @@ class Peers:
         self._break(worker, "cut")
         if self.is_connected:
             self._epoch += 1
-            self.announce(self.standing)
+            # Every worker that sees the new epoch breaks with us, so we do the same.
+            for other in list(self.known):
+                self._break(other, "cut")
+                self._meet(other)

@@ -99,7 +99,9 @@ class Master(Arbiter):  # type: ignore[misc]
             return
         log.info("Reloading")
         self._brief.first_start = False
-        self._reload_deadline = time.monotonic() + self._brief.settings.start_timeout_seconds + 30
+        usual = self._brief.settings.start_timeout_seconds
+        longest = max((spec.start_timeout_seconds or usual for spec in self._brief.source.read()), default=usual)
+        self._reload_deadline = time.monotonic() + longest + 30
         self._candidates = self._spawn(self.num_workers, candidate=True)
 
     def manage_workers(self) -> None:

@@ -5,6 +5,7 @@ accepted calls depend on could not arrive.
 """
 
 import asyncio
+import contextlib
 import gc
 import logging
 import os
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 5  # For clients to read the last answers.
 LAME_DUCK_SECONDS = 2  # For a proxy to stop using its connections to us.
+JOIN_SECONDS = 2  # A new worker leaves requests to the others until it has reached the store, for at most so long.
 STEP_SECONDS = 0.05
 
 
@@ -111,15 +113,16 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
     async def _work(self, node: Node) -> None:
         """Until it is told to stop, or it turns out at the first start that nothing could ever be served."""
-        reported, announced = None, False
+        reported, announced, joined, began = None, False, False, time.monotonic()
         while self._deadline is None or (self._retired and self._awaits_successor(node)):
             servers = node.host.catalog.servers.values()
             if not self.booted and all(server.fatal for server in servers):
                 return
             if self._takes_work and node.peers.standing == "starting":
                 node.take_work()
-            await self._listening.accept(self._takes_work)
-            if not announced and node.unready() is None:
+            joined = joined or node.peers.is_connected or time.monotonic() - began > JOIN_SECONDS
+            await self._listening.accept(self._takes_work and joined)
+            if not announced and joined and node.unready() is None:
                 announced = self.booted = True
                 base = node.host.settings.base_url
                 urls = [f"{base}/mcp"] if len(servers) == 1 else [f"{base}/{server.name}/mcp" for server in servers]
@@ -130,7 +133,9 @@ class Worker(UvicornWorker):  # type: ignore[misc]
             elif self.booted and node.peers.is_connected and all(server.state != "starting" for server in servers):
                 working = {server.name: server.state == "ready" for server in servers}
                 if working != reported:
-                    write_report(self._brief, reported := working)
+                    with contextlib.suppress(OSError):  # On a full disk it goes on serving, and tries again.
+                        write_report(self._brief, working)
+                        reported = working
             await self._step()
 
     def _awaits_successor(self, node: Node) -> bool:

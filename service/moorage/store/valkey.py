@@ -80,7 +80,7 @@ class Valkey(Store):
                     if was_up:
                         listener.disconnected()
                     if was_up or complaint is not type(error):
-                        log.error("The store cannot be reached: %s", error or "it did not answer")
+                        log.error("The store cannot be reached: %s", str(error) or "it did not answer")
                     complaint = type(error)
                     await self._client.connection_pool.disconnect(inuse_connections=False)
                     await asyncio.sleep(RECONNECT_SECONDS)

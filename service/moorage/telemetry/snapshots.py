@@ -68,8 +68,9 @@ def fold(run_dir: Path, pid: int, age: int) -> None:
     path, gone = _file_of(run_dir, pid, age), _read(run_dir / "gone")
     _add(gone, _read(path), gauges=False)
     gone.folded = [*gone.folded[-255:], path.name]
-    _write(run_dir / "gone", gone)
-    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # A full disk must not stop the master.
+        _write(run_dir / "gone", gone)
+        path.unlink(missing_ok=True)
 
 
 class Snapshots:
