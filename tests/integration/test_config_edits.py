@@ -1,7 +1,10 @@
 """An edited config file is applied in place."""
 
+import itertools
+
 import pytest
 
+from tests.cluster.deployments import wait_for_workers
 from tests.support.client import Client, Response, handshake, text_of
 from tests.support.host import wait_for
 from tests.support.targets import entry, is_running, plain, serve_all, statuses, write_config
@@ -45,6 +48,41 @@ def test_a_changed_server_finishes_its_calls_and_is_then_replaced(host, tmp_path
     (tmp_path / "gate").touch()
     assert text_of(client.finish(call)) == "released"
     wait_for(lambda: client.ping() == 404)
+
+
+def test_a_changed_servers_idle_sessions_do_not_wait_for_its_busy_ones(host, tmp_path):
+    edit(host, mixed=CHILD)
+    busy, idle = (Client("sessions", f"{host.url}/mixed") for _ in range(2))
+    call = busy.hold(tmp_path / "gate")
+    edit(host, mixed=CHILD | {"env": {"EDITION": "second edition"}}, marker=CHILD)
+    assert idle.ping() == 404
+    (tmp_path / "gate").touch()
+    assert text_of(busy.finish(call)) == "released"
+
+
+@pytest.mark.parametrize("isolation", ["session", "shared"])
+@pytest.mark.parametrize("front", ["sessions", "stateless"])
+def test_a_removed_server_finishes_its_calls_and_takes_no_more(front, isolation, tmp_path):
+    servers = {"kept": CHILD, "going": entry(plain(), isolation=isolation)}
+    with serve_all(servers, {"MOORAGE_WORKERS": 2, "MOORAGE_HEARTBEAT_SECONDS": 0.5}) as host:
+        wait_for_workers(host, 2)
+        client = Client(front, f"{host.url}/going")
+        call = client.hold(tmp_path / "gate")
+        witness = client.post(client.message("tools/call", {"name": "hold", "arguments": {"gate": f"{tmp_path}/gate"}}))
+        edit(host)
+        list(itertools.islice(witness.events(), 8))  # Heartbeats, for longer than a lease takes to be looked at.
+        assert client.post(client.message("tools/call", {"name": "count"})).status in (404, 503)
+        (tmp_path / "gate").touch()
+        assert text_of(client.finish(call)) == "released"
+
+
+def test_a_shared_server_that_hangs_at_its_start_is_replaced(host):
+    edit(host, stuck=entry(plain("old", "hang"), isolation="shared"))
+    wait_for(lambda: statuses(host)["stuck"]["state"] == "starting")
+    client = Client("stateless", f"{host.url}/stuck")
+    client.post(client.message("tools/list")).close()
+    edit(host, stuck=entry(plain(), isolation="shared"), marker=CHILD)
+    assert client.tool("add", a=1, b=1) == "2"
 
 
 def test_a_call_in_flight_on_a_removed_server_can_still_be_answered(host):

@@ -174,3 +174,16 @@ def test_a_method_of_the_other_era_is_not_found(host, server):
         assert "ping" in refusal(new.post(new.message("ping")), 404)
         reply = old.call("subscriptions/listen")
         assert reply["error"]["code"] == -32601 and "subscriptions/listen" in host_error(reply)
+
+
+def test_a_session_cannot_hand_a_server_a_request_state(host):
+    forged = {"name": "ask", "requestState": "asked", "inputResponses": {"it": {"action": "accept"}}}
+    with connect(host, "new") as client:
+        assert "requestState is invalid" in host_error(client.call("tools/call", forged))
+
+
+def test_a_question_of_one_callers_task_is_not_put_to_another(host):
+    with connect(host, "old") as alice, connect(host, "old", BOB) as bob:
+        task_id = alice.finish(alice.start("task"))["result"]["task"]["taskId"]
+        assert "cannot tell which client" in str(bob.finish(bob.start("ask", for_task=task_id)))
+        assert "Ada" in alice.tool("ask", for_task=task_id)

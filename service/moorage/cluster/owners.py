@@ -47,9 +47,14 @@ class Owners:
 
     def known_owner(self, seat: Seat) -> str | None:
         if seat in self.mine:
-            self.mine[seat] = time.monotonic()
+            self._sit(seat)
             return ids.worker
         return self._theirs.get(seat)
+
+    def _sit(self, seat: Seat) -> None:
+        self.mine[seat] = time.monotonic()
+        if server := self._host.catalog.servers.get(seat.server):
+            server.occupy()  # An edit may have just replaced it.
 
     def doubt(self, worker: str) -> None:
         self._forget_worker(worker, "cut")
@@ -68,9 +73,7 @@ class Owners:
                 return None
             owner = (await self._store.swap(key, held, me.encode(), LEASE_SECONDS)).decode()
         if owner == me:
-            self.mine[seat] = time.monotonic()
-            if server := self._host.catalog.servers.get(seat.server):
-                server.occupy()
+            self._sit(seat)
         else:
             if len(self._theirs) >= MAX_REMEMBERED:
                 self._theirs.clear()
@@ -90,6 +93,8 @@ class Owners:
         await asyncio.gather(*map(self._renew, list(self.mine)))
         idle_since = time.monotonic() - self._host.settings.session_idle_seconds
         for seat, used in list(self.mine.items()):
+            if self._host.catalog.is_leaving(seat.server):
+                continue
             server = self._host.catalog.servers.get(seat.server)
             if server is None or (server.spec.isolation == "shared") != (seat.caller is None):
                 self.vacate(seat, "its server's configuration changed")

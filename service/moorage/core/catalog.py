@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 
 from moorage.config.settings import Settings
@@ -14,6 +15,7 @@ from moorage.servers.base import Publisher, Server
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 10
+HANDOVER_SECONDS = 10  # For so long, a session with a call on a changed server may start others there.
 
 
 class Broken(Server):
@@ -33,7 +35,9 @@ class Broken(Server):
         """It has no sessions."""
 
 
-def _build(spec: ServerSpec, settings: Settings, leased: bool) -> Server:
+def _build(spec: ServerSpec, settings: Settings, leased: bool, alone: bool) -> Server:
+    if f"/{spec.name}" == settings.path_prefix and not alone:
+        return Broken(spec, settings, "Its name cannot be told from the path of MOORAGE_PUBLIC_URL. Change either.")
     try:
         # Each kind is imported only if it is used: the SDK alone takes most of a second.
         if spec.python:
@@ -49,12 +53,12 @@ def _build(spec: ServerSpec, settings: Settings, leased: bool) -> Server:
 
 class Catalog:
     def __init__(
-        self, settings: Settings, on_retire: Callable[[Server], None], on_publish: Publisher, *, leased: bool
+        self, settings: Settings, on_retiring: Callable[[Server], None], on_publish: Publisher, *, leased: bool
     ) -> None:
         self._leased = leased
         self._on_publish = on_publish
         self._settings = settings
-        self._on_retire = on_retire
+        self._on_retiring = on_retiring
         self.servers: dict[str, Server] = {}
         self.default: Server | None = None
         self._running: dict[Server, asyncio.Task[None]] = {}
@@ -67,13 +71,16 @@ class Catalog:
         for spec in specs:
             server = before.get(spec.name)
             if server is None or server.spec != spec or server.fatal:
-                server = _build(spec, self._settings, self._leased)
+                server = _build(spec, self._settings, self._leased, alone=len(specs) == 1)
                 server.on_publish = self._on_publish
                 self._running[server] = asyncio.create_task(self._run(server, before.get(spec.name)))
             self.servers[spec.name] = server
         chosen = specs if len(specs) == 1 else [spec for spec in specs if spec.default]
         self.default = self.servers[chosen[0].name] if chosen else None
-        self._retiring |= {server for name, server in before.items() if self.servers.get(name) is not server}
+        for name, server in before.items():
+            if self.servers.get(name) is not server:
+                server.takes_work_until = time.monotonic() + (HANDOVER_SECONDS if name in self.servers else 0)
+                self._retiring.add(server)
         self._stop_retired()
 
     async def _run(self, server: Server, predecessor: Server | None) -> None:
@@ -85,10 +92,15 @@ class Catalog:
             del self._running[server]
 
     def _stop_retired(self) -> None:
-        for server in [server for server in self._retiring if not server.calls]:
-            self._retiring.remove(server)
-            self._on_retire(server)
-            server.stopping.set()
+        for server in list(self._retiring):
+            self._on_retiring(server)
+            if not server.calls:
+                self._retiring.remove(server)
+                server.stop()
+
+    def is_leaving(self, name: str) -> bool:
+        """Whether a changed or removed server of this name has yet to stop."""
+        return any(server.name == name and server is not self.servers.get(name) for server in self._running)
 
     def retiring(self, name: str) -> Server | None:
         """A removed server, whose sessions can still answer and cancel the calls that it is finishing."""
@@ -106,7 +118,7 @@ class Catalog:
 
     async def stop(self) -> None:
         for server, task in self._running.items():
-            server.stopping.set()
+            server.stop()
             if server.state == "starting":
                 task.cancel()
         if self._running:

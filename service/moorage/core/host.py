@@ -106,7 +106,8 @@ class Host:
     def _end_sessions_of(self, server: Server) -> None:
         self.router.end_listens([call for call, owner in self.router.listens.items() if owner is server])
         for session in [session for session, owner in self._server_of.items() if owner is server]:
-            self.sessions.end(session, "its server's configuration changed", handed_over=True)
+            if not session.calls:
+                self.sessions.end(session, "its server's configuration changed", handed_over=True)
 
     def end_work_of(self, is_barred: Callable[[str, str], bool], why: str) -> None:
         """Ends the sessions, calls and instances of each server and caller that is barred."""

@@ -14,7 +14,7 @@ from moorage.core.sessions import Sessions
 from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call
-from moorage.protocol.errors import INVALID_REQUEST, HostError, busy, cancelled, failed, our_fault
+from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, HostError, busy, cancelled, failed, our_fault
 from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
@@ -22,6 +22,9 @@ from moorage.servers.base import Server
 log = logging.getLogger(__name__)
 
 QUICK_SECONDS = 0.1  # A call that ends sooner, and quietly, is answered without a stream.
+
+# The requests whose params stay in memory, for as long as a session or stream lasts.
+MAX_KEPT_BYTES = {"initialize": 64 * 1024, "resources/subscribe": 8 * 1024, wire.LISTEN: 256 * 1024}
 
 Start = Callable[[Server, Call], None]
 
@@ -40,6 +43,10 @@ class Observer:
 
 def draining() -> HostError:
     return busy("This server is shutting down, and takes no new work. Retry.")
+
+
+def _retired(server: Server) -> HostError:
+    return busy(f'The configuration of server "{server.name}" has changed, and this call was not started. Retry.')
 
 
 class Router:
@@ -80,14 +87,17 @@ class Router:
 
     def _admit(self, server: Server, call: Call) -> None:
         settings, session = self._settings, call.session
-        if self.refusing and wire.is_new_work({"id": call.id, "method": call.method, "params": call.params}):
-            raise draining()
+        is_late = self.refusing or call.started > server.takes_work_until
+        if is_late and wire.is_new_work({"id": call.id, "method": call.method, "params": call.params}):
+            raise draining() if self.refusing else _retired(server)
+        if (limit := MAX_KEPT_BYTES.get(call.method)) and len(wire.encode(call.params)) > limit:
+            raise HostError(413, f"The params of {call.method} may be at most {limit} bytes.", code=INVALID_PARAMS)
         if call.request and (grant := call.request.grant):
             if (name := grant.forbidden(call.method, call.params or {})) is not None:
                 raise denied(name, server.name)
             call.on_result = self._finish_result
+        self.seals.open(call)  # In either era, or a session could hand a server any state.
         if call.modern:
-            self.seals.open(call)
             call.on_result = self._finish_result
         if session and session.version and call.method == "initialize":
             raise HostError(400, "This session has already been initialized.", code=INVALID_REQUEST)
@@ -134,6 +144,8 @@ class Router:
         try:
             if server.fatal:
                 raise server.unavailable()
+            if server.stopping.is_set():
+                raise _retired(server)
             server.start(call)
         except HostError as refusal:
             call.fail(refusal)
@@ -147,11 +159,8 @@ class Router:
             self._start(server, call)
 
     def _notify(self, server: Server, call: Call) -> None:
-        if (
-            call.request
-            and (grant := call.request.grant)
-            and grant.forbidden(call.method, call.params or {}) is not None
-        ):
+        grant, params = call.request.grant if call.request else None, call.params or {}
+        if "requestState" in params or (grant and grant.forbidden(call.method, params) is not None):
             return
         if session := call.session:
             if call.method == wire.CANCELLED:
@@ -160,7 +169,8 @@ class Router:
                 question = session.questions.get(token)
                 if question and question.on_progress:
                     question.on_progress(wire.notification(call.method, call.params))
-        if server.state != "starting" and not server.fatal and len(server.tasks) < 2 * self._settings.max_calls:
+        is_up = server.state != "starting" and not (server.fatal or server.stopping.is_set())
+        if is_up and len(server.tasks) < 2 * self._settings.max_calls:
             server.start(call)
 
     def cancel(self, session: Session, request_id: object) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextvars import Context
@@ -49,6 +50,7 @@ class Server(ABC):
         self.fatal = False  # The problem is one that waiting cannot cure.
         self.settled = asyncio.Event()  # The first attempt to start has ended, either way.
         self.stopping = asyncio.Event()
+        self.takes_work_until = math.inf
         self.keeps_sessions = spec.isolation in ("shared", "stateless")  # They outlive an instance.
         self.on_publish: Publisher | None = None
         self.calls = 0
@@ -98,13 +100,17 @@ class Server(ABC):
         """Passes on to its subscribers a change that its copy on another worker published."""
 
     def sweep(self, now: float) -> None:  # noqa: B027
-        """Housekeeping, about once a second."""
+        """Housekeeping, several times a second."""
 
     def status(self) -> Json:
         return {"state": self.state, "isolation": self.spec.isolation, "problem": self.problem}
 
     def unavailable(self, retry_after: int = 5) -> HostError:
         return busy(f'Server "{self.name}" cannot serve: {self.problem}', retry_after=retry_after)
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.settled.set()  # Releases the calls that wait for its start.
 
     def now_ready(self) -> None:
         if self.state == "failed":

@@ -125,7 +125,7 @@ class Pool(Server):
             await self.stopping.wait()
         finally:
             self._running = False
-            self.stopping.set()
+            self.stop()
             self._stop_probing()
             for instance in list(self._living):
                 instance.end()
@@ -167,7 +167,7 @@ class Pool(Server):
         self._keeps_spare = caller is None and self.settings.transport == "http" and not self._remote
         # A server of both eras keeps to the one that it was first spoken to in, and sessions should get theirs.
         locked = finding.modern and self.spec.isolation == "session"
-        if finding.untouched and not (locked or instance.ended or caller):
+        if finding.untouched and not (locked or instance.ended or caller or self._spare):
             self._spare = instance
         else:
             instance.end()
