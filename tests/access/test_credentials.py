@@ -16,6 +16,8 @@ from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
+from moorage.access import oauth
+from moorage.config.settings import Settings
 from tests.access.issuer import Issuer, bearer
 from tests.cluster.deployments import wait_for_workers
 from tests.support.client import Client, Response, handshake
@@ -249,3 +251,16 @@ def test_hashes_that_one_machine_prints_admit_the_same_keys_on_another(tmp_path)
         assert status_of(Response("POST", host.mcp, handshake(), bearer(key))) == 200
         assert status_of(Response("POST", host.mcp, handshake())) == 401
     assert json.loads((tmp_path / "keys.json").read_text())["format"] == 1
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_withdrawn_signing_key_is_refused_after_a_quiet_spell(anyio_backend, monkeypatch):
+    with Issuer() as issuer:
+        verifier = oauth.Verifier(Settings.model_construct(oauth_issuer=issuer.url))
+        first, second = (issuer.token("us", sub=name).encode() for name in ("first", "second"))
+        assert (await verifier.verify(first)).subject == "first"
+        issuer.rotate()
+        monkeypatch.setattr(oauth, "KEYS_SECONDS", 0)
+        with pytest.raises(oauth.InvalidToken):
+            await verifier.verify(second)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.cluster.deployments import wait_for_workers
-from tests.support.client import HTTP_FRONTS, Client, Response, handshake, request, text_of
+from tests.support.client import HTTP_FRONTS, Client, Response, handshake, host_error, request, text_of
 from tests.support.host import key_of, keys_of, serve, wait_for
 from tests.support.targets import SAMPLE, entry, plain, workers, write_config
 from tests.support.values import json_values
@@ -215,3 +215,19 @@ def test_a_callers_rate_holds_over_all_workers_and_spares_others():
         assert 10 <= admitted <= 30 + 15 * (time.monotonic() - began)
         assert ping("quiet").status == 200
         wait_for(lambda: ping("noisy").status == 200)
+
+
+def test_a_refused_array_costs_one_request():
+    with serve("--isolation", "stateless", SAMPLE, env={"MOORAGE_MAX_CALLER_RATE": 10}) as host:
+        assert Response("POST", host.mcp, [1] * 100_000).status == 400
+        assert Response("POST", host.mcp, request(1, "ping")).status == 200
+
+
+def test_what_a_session_or_stream_would_keep_is_limited(host, connect):
+    padded = handshake(capabilities={"experimental": {"padding": {"text": "x" * 640 * 1024}}})
+    refused = Response("POST", f"{host.url}/python/mcp", padded, key_of(next(host.unused_callers)))
+    assert refused.status == 413 and "at most 65536 bytes" in refused.text()
+    uri = "test://" + "x" * 80 * 1024
+    assert "at most" in host_error(connect("sessions").call("resources/subscribe", {"uri": uri}))
+    listen = {"notifications": {"resourceSubscriptions": [uri] * 32}}
+    assert "at most" in host_error(connect().call("subscriptions/listen", listen))

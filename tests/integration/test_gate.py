@@ -118,3 +118,13 @@ def test_the_root_is_a_page_for_a_browser_and_a_stream_for_a_client(local):
     stream = Response("GET", local.url, headers={"accept": "text/event-stream"})
     assert next(stream.events())["event"] == "endpoint"
     stream.close()
+
+
+def test_a_prefix_may_be_named_like_an_endpoint_but_not_like_one_of_several_servers():
+    env = keys_of("alice") | {"MOORAGE_PUBLIC_URL": "https://example.test/mcp"}
+    with serve("--", *plain(), env=env) as host:
+        for path in ("/mcp", "/mcp/mcp"):
+            assert Response("POST", host.url + path, handshake(), key_of("alice")).status == 200
+    env["MOORAGE_PUBLIC_URL"] = "https://example.test/team"
+    with serve_all(dict.fromkeys(("team", "other"), entry(plain())), env, key_of("alice")) as host:
+        assert "MOORAGE_PUBLIC_URL" in statuses(host, key_of("alice"))["team"]["problem"]

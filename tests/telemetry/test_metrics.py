@@ -110,6 +110,7 @@ def test_gauges_and_failures_follow_what_is_open(host, tmp_path):
     )
     assert total("moorage_instance_crashes_total") == 1
     assert total(f"{CALLS}_count", error_type="10502") == 2
+    assert Response("GET", f"{host.url}/MOORAGE_MAX_BODY_BYTES").status == 404  # A client's words count for nothing.
     Response("POST", f"{host.url}/child/mcp", b"{}", {"content-length": "999999999"})
     wait_for(lambda: Scrape(host).total("moorage_refusals_total", limit="MOORAGE_MAX_BODY_BYTES") == 1)
     scrape = Scrape(host)

@@ -111,10 +111,10 @@ class Gate:
             raise self.challenge(401, f"{error}.", endpoint, error="invalid_token") from None
         caller = Caller(token.subject, frozenset(token.scopes), token)
         if not caller.scopes.issuperset(settings.oauth_scopes):
-            raise self.lacks_scope(caller, endpoint)
+            raise self.lacks_scope(endpoint)
         return caller
 
-    def lacks_scope(self, caller: Caller, endpoint: Endpoint, *more: str) -> HostError:
+    def lacks_scope(self, endpoint: Endpoint, *more: str) -> HostError:
         needed = " ".join(dict.fromkeys([*self._settings.oauth_scopes, *more]))
         return self.challenge(403, f"The token needs the scope {needed}.", endpoint, "insufficient_scope", needed)
 

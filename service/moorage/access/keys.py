@@ -69,7 +69,9 @@ class Keys:
 
     def _load(self) -> None:
         stored = self.stored()
-        self.callers = {key.sha256: name for name, key in (stored or {}).items()} | self.from_environment
+        callers = {key.sha256: name for name, key in (stored or {}).items()} | self.from_environment
+        if callers != self.callers:  # Others watch for a new object.
+            self.callers = callers
         # The file outlives its last key, so revoking that one locks everyone out rather than letting everyone in.
         self.required = not self._off and (self.required or stored is not None or bool(self.callers))
 

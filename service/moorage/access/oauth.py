@@ -36,6 +36,7 @@ class Verifier:
         self._jwks_url = settings.oauth_jwks_url
         self._keys: list[jwt.PyJWK] = []
         self._fetched = self._tried = float("-inf")
+        self._is_down = False
         self._fetching: asyncio.Task[None] | None = None
         self._verdicts: dict[bytes, tuple[AccessToken, float]] = {}
 
@@ -77,14 +78,16 @@ class Verifier:
         def find() -> jwt.PyJWK | None:
             return next((key for key in self._keys if key.key_id == key_id or key_id is None), None)
 
-        if find() is None or time.monotonic() - self._fetched > KEYS_SECONDS:
+        age = time.monotonic() - self._fetched
+        if find() is None or age > KEYS_SECONDS:
             if self._fetching is None or self._fetching.done():
                 self._fetching = asyncio.create_task(self._fetch())
-            if find() is None:
+            # After a quiet spell, any of our keys may have been withdrawn.
+            if find() is None or (age > 2 * KEYS_SECONDS and not self._is_down):
                 await asyncio.shield(self._fetching)
         if key := find():
             return key.key
-        if self._tried > self._fetched:
+        if self._is_down:
             raise busy("The keys of the OAuth provider (MOORAGE_OAUTH_ISSUER) could not be fetched. Retry.")
         raise InvalidToken("The token is signed with a key that the issuer does not publish")
 
@@ -97,8 +100,9 @@ class Verifier:
             async with aiohttp.ClientSession(timeout=timeout, raise_for_status=True, trust_env=True) as session:
                 published = await _get_json(session, self._jwks_url or await self._discover(session))
             self._keys = [key for key in jwt.PyJWKSet.from_dict(published).keys if key.public_key_use in (None, "sig")]
-            self._fetched = time.monotonic()
+            self._fetched, self._is_down = time.monotonic(), False
         except (aiohttp.ClientError, TimeoutError, jwt.PyJWTError, ValueError, KeyError, AttributeError) as error:
+            self._is_down = True
             log.error("Cannot fetch the keys of %s: %r. MOORAGE_OAUTH_JWKS_URL can name them.", self.issuer, error)
 
     async def _discover(self, session: aiohttp.ClientSession) -> str:

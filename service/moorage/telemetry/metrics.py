@@ -5,6 +5,7 @@ collected: one recording through the SDK's own instruments costs a quarter of a 
 """
 
 import functools
+import re
 import time
 from bisect import bisect_left
 from collections import defaultdict
@@ -119,10 +120,12 @@ LIMITS = tuple(
     )
 )  # fmt: skip
 ACCESS = {401: "credentials", 403: "policy"}
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
 def count_refusal(status: int, message: str) -> None:
-    if limit := next((limit for limit in LIMITS if limit in message), None) or ACCESS.get(status):
+    ours = _QUOTED.sub("", message)  # A client's text may name a setting too.
+    if limit := next((limit for limit in LIMITS if limit in ours), None) or ACCESS.get(status):
         refusals.add((limit,))
 
 

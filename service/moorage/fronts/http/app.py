@@ -27,6 +27,15 @@ log = logging.getLogger(__name__)
 _ENDPOINTS = {"mcp": ("POST", "GET", "DELETE"), "sse": ("GET",), "messages": ("POST",), "probe": ("GET",)}
 
 
+def _cost_of(value: object) -> int:
+    """Against the caller's rate. What a call under way needs in order to end is free."""
+    if type(value) is list and 0 < len(value) <= wire.MAX_BATCH:
+        return sum(_cost_of(item) if type(item) is dict else 1 for item in value)
+    if type(value) is not dict or not value:
+        return 1
+    return "method" in value and ("id" in value or value["method"] != wire.CANCELLED)
+
+
 class App:
     def __init__(
         self, node: Node, telemetry: Telemetry, for_operators: dict[str, Page], *, opens_sessions: bool = True
@@ -63,7 +72,8 @@ class App:
 
     async def _route(self, exchange: Exchange) -> None:
         door, headers, path = self._door, exchange.headers, exchange.path
-        if self._prefix and f"{path}/".startswith(f"{self._prefix}/"):  # A proxy may strip it, or not.
+        # A proxy may strip the prefix, or not. One that is named like an endpoint is that endpoint when it is alone.
+        if self._prefix and f"{path}/".startswith(f"{self._prefix}/") and path.strip("/") not in _ENDPOINTS:
             path = path.removeprefix(self._prefix)
         exchange.path = path = path.rstrip("/")
         if not exchange.forwarded:
@@ -107,16 +117,18 @@ class App:
             methods = ", ".join(allowed)
             raise HostError(405, f"/{endpoint} takes only {methods}.{advice}", headers={"allow": methods})
         session_id = sse.session_id_of(exchange) if endpoint == "messages" else None
+        keys = self._door.gate.keys.callers
         value = await self._uploads.read_json(exchange) if method == "POST" else None
+        if self._door.gate.keys.callers is not keys and not caller.token:  # Its key may have been revoked since.
+            await self._door.identify(exchange)
         message: wire.Json = value if type(value) is dict else {}
         front = "sse" if endpoint != "mcp" else "stateless" if is_modern(exchange, message) else "sessions"
         if front == "sessions" and message.get("method") != "initialize":
             session_id = exchange.header(SESSION_HEADER)
         exchange.traffic = metrics.traffic(server.name, front)
 
-        # What a call under way needs in order to end is never refused for its rate.
-        if not exchange.forwarded and not (message and message.get("method", wire.CANCELLED) == wire.CANCELLED):
-            self._host.rates.spend(exchange.caller, len(value) if type(value) is list else 1, exchange.started)
+        if not exchange.forwarded and (cost := _cost_of(value)):
+            self._host.rates.spend(exchange.caller, cost, exchange.started)
         if caller.token:
             self._door.ask_for_scope(exchange, caller, server, message)
         if endpoint == "probe":

@@ -46,7 +46,7 @@ class Door:
         if server and policy:
             exchange.grant = policy.grant(caller.name, caller.scopes, server.name)
             if exchange.grant is None and caller.token and (scope := policy.scope_for(server.name)):
-                raise self.gate.lacks_scope(caller, self._endpoint(exchange), scope)
+                raise self.gate.lacks_scope(self._endpoint(exchange), scope)
         if server is None or (policy and exchange.grant is None):
             raise self.not_found(exchange, caller)
         return server
@@ -61,7 +61,7 @@ class Door:
         policy, method, params = self._host.policy, message.get("method"), wire.member(message, "params")
         refused = exchange.grant and isinstance(method, str) and exchange.grant.forbidden(method, params)
         if policy and refused and (scope := policy.scope_for(server.name, str(method), params)):
-            raise self.gate.lacks_scope(caller, self._endpoint(exchange), scope)
+            raise self.gate.lacks_scope(self._endpoint(exchange), scope)
 
     def servers_of(self, caller: Caller | None) -> list[Server]:
         policy, servers = self._host.policy, list(self._host.catalog.servers.values())

@@ -68,7 +68,7 @@ class Exchange:
         return None if value is None else value.decode("latin-1")
 
     def base_url(self, settings: Settings) -> str:
-        """Where this client finds us. The gate has checked the Host header, but not what follows the name in it."""
+        """Where this client finds us. A Host header that is more than a name and a port is not repeated."""
         host = self.headers.get(b"host", b"")
         return settings.base_url if settings.public_url or not _HOST.fullmatch(host) else f"http://{host.decode()}"
 

@@ -71,12 +71,12 @@ class Streamable:
         )  # fmt: skip
         host.dispatch(server, call)
         if server.keeps_sessions:
-            await self._record(session, server, call, stream)
+            await self._record(session, call, stream)
         await answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())])
         if session.version is None:
             host.sessions.end(session, "its handshake failed")
 
-    async def _record(self, session: Session, server: Server, call: Call, stream: Stream) -> None:
+    async def _record(self, session: Session, call: Call, stream: Stream) -> None:
         """Before the client is answered, since its next request may reach any worker."""
         while not call.done:
             await stream.wait()
