@@ -137,7 +137,8 @@ def test_large_messages_cross_workers_whole(base):
 
 def test_a_stalled_reader_delays_nobody_on_a_shared_child(base):
     with connect(base, "sessions", "child-shared") as stalled, connect(base, "sessions", "child-shared") as other:
-        flood = {"name": "steps", "arguments": {"count": 600, "size": 100_000}}
+        # More than the limit, as much again that is being written, and the sockets' buffers.
+        flood = {"name": "steps", "arguments": {"count": 1000, "size": 100_000}}
         unread = [stalled.post(stalled.message("tools/call", flood)) for _ in range(2)]
         assert (other.tool("add", a=1, b=2), stalled.tool("add", a=2, b=2)) == ("3", "4")
         for response in unread:
