@@ -156,7 +156,7 @@ class Child(Channel, asyncio.SubprocessProtocol):
         if self._stdin is None:
             self._early.append(line)
         elif not self._stdin.is_closing():
-            self._stdin.write(line)  # uvloop gathers the writes of one loop turn into one system call.
+            self._stdin.write(line)
 
     def backlog(self) -> int:
         return self._stdin.get_write_buffer_size() if self._stdin else sum(map(len, self._early))
