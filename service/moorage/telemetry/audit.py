@@ -20,7 +20,7 @@ FLUSH_SECONDS = 0.02
 
 
 class Audit(Observer):
-    """JSON lines are built and written here, in batches: through `logging`, one would cost a third of a call."""
+    """JSON lines are built and written here, in batches, which saves a `logging` record and a write for each."""
 
     def __init__(self, host: Host) -> None:
         self._as_text = logs.is_text(host.settings)
