@@ -20,6 +20,7 @@ RELAYED = {
 def host():
     # A cancelled call casts doubt on the next one's questions, so tests of that have servers of their own.
     apart = dict.fromkeys(("cancels", "crowded", "held"), RELAYED["old"])
+    apart["union"] = entry(plain("new", "union"), isolation="shared")
     with serve_all(RELAYED | apart | {"python": {"python": SAMPLE}}, keys_of("alice", "bob"), ALICE) as host:
         yield host
         assert "Traceback" not in host.log()
@@ -187,3 +188,10 @@ def test_a_question_of_one_callers_task_is_not_put_to_another(host):
         task_id = alice.finish(alice.start("task"))["result"]["task"]["taskId"]
         assert "cannot tell which client" in str(bob.finish(bob.start("ask", for_task=task_id)))
         assert "Ada" in alice.tool("ask", for_task=task_id)
+
+
+def test_a_result_fits_the_schema_shown_to_a_session_even_if_this_instance_never_listed_it(host):
+    with connect(host, "union") as client:
+        reply = client.finish(client.start("raw", json='"result":{"content":[],"structuredContent":{"a":1}}'))
+        assert reply["result"]["structuredContent"] == {"result": {"a": 1}}
+        assert client.call("tools/list")["result"]["tools"][0]["outputSchema"]["required"] == ["result"]

@@ -200,6 +200,8 @@ def serve(request_id, method, params):
             return {}
         case "ping" | "logging/setLevel" if not NEW:
             return {}
+        case "tools/list" if "union" in QUIRKS:
+            return {"tools": [{"name": "raw", "inputSchema": {}, "outputSchema": {"anyOf": [{"type": "object"}]}}]}
         case "tools/list" if "cursor" in params:
             return {"tools": [{"name": "route", "inputSchema": REGION}]}
         case "tools/list":

@@ -14,12 +14,12 @@ from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call, Collector
 from moorage.protocol.errors import INVALID_PARAMS, HostError, busy
+from moorage.protocol.paging import all_tools
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
 
 log = logging.getLogger(__name__)
 
-MAX_PAGES = 100
 MAX_REMEMBERED = 1024
 LISTING_SECONDS = 60
 LISTING_WAIT_SECONDS = 30
@@ -97,10 +97,7 @@ class MirroredArguments:
         return listing.schemas.result()
 
     async def _list(self, server: Server, cause: Call) -> dict[str, Json]:
-        envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
-        params: Json = {"_meta": {key: cause.meta[key] for key in envelope if key in cause.meta}}
-        schemas: dict[str, Json] = {}
-        for _ in range(MAX_PAGES):
+        async def page_for(params: Json) -> Json | None:
             outlet = Collector()
             call = Call(
                 wire.request(0, "tools/list", params), outlet, server=server.name, front=cause.front,
@@ -108,15 +105,13 @@ class MirroredArguments:
             )  # fmt: skip
             self._host.dispatch(server, call)
             await outlet.ended.wait()
-            if call.result is None:
-                # As in the SDK, the call goes ahead. The next one lists again.
-                log.debug("Mcp-Param headers were not checked, because tools/list failed", extra=about(cause))
-                self._listings[server].pop(cause.caller, None)
-                break
-            for tool in wire.objects(call.result.get("tools")):
-                if inbound.x_mcp_header_map(schema := tool.get("inputSchema")):
-                    schemas[str(tool.get("name"))] = schema  # type: ignore[assignment]
-            if not (cursor := call.result.get("nextCursor")):
-                break
-            params = params | {"cursor": cursor}
-        return schemas
+            return call.result
+
+        envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
+        tools = await all_tools({key: cause.meta[key] for key in envelope if key in cause.meta}, page_for)
+        if tools is None:
+            # As in the SDK, the call goes ahead. The next one lists again.
+            log.debug("Mcp-Param headers were not checked, because tools/list failed", extra=about(cause))
+            self._listings[server].pop(cause.caller, None)
+        schemas = {name: wire.member(tool, "inputSchema") for name, tool in (tools or {}).items()}
+        return {name: schema for name, schema in schemas.items() if inbound.x_mcp_header_map(schema)}

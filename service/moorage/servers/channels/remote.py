@@ -12,13 +12,13 @@ from mcp_types import HEADER_MISMATCH
 from moorage.config.targets import ServerSpec
 from moorage.protocol import wire
 from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, failed
+from moorage.protocol.paging import all_tools
 from moorage.protocol.wire import Json
 from moorage.servers.channels.base import Channel, Receiver
 from moorage.servers.channels.http import NETWORK_ERRORS, Remote
 from moorage.servers.channels.links import MAX_RETRY_SECONDS, Forgotten, Rejected, SseLink, StreamableLink
 
 NOT_SPOKEN_HERE = (400, 404, 405)
-MAX_PAGES = 100
 MAX_SETUP = 10_000
 _FAILURES = (HostError, Rejected, Forgotten, ValueError, *NETWORK_ERRORS)
 
@@ -228,15 +228,12 @@ class RemoteChannel(Channel):
         return headers
 
     async def _learn_mirrors(self, link: StreamableLink | SseLink, cause: Json) -> None:
-        params: Json = {"_meta": cause["params"]["_meta"]}
-        for _ in range(MAX_PAGES):
+        async def page_for(params: Json) -> Json:
             request = wire.request(cause["id"], "tools/list", params)
-            result = wire.member(await link.exchange(request, self._mirror(request)), "result")
-            for tool in wire.objects(result.get("tools")):
-                self._mirrors[str(tool.get("name"))] = inbound.x_mcp_header_map(tool.get("inputSchema"))
-            if not result.get("nextCursor"):
-                break
-            params = params | {"cursor": result["nextCursor"]}
+            return wire.member(await link.exchange(request, self._mirror(request)), "result")
+
+        tools = await all_tools(cause["params"]["_meta"], page_for) or {}
+        self._mirrors |= {name: inbound.x_mcp_header_map(tool.get("inputSchema")) for name, tool in tools.items()}
 
 
 def _is_modern(message: Json) -> bool:

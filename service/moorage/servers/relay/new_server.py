@@ -2,11 +2,12 @@
 
 import asyncio
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, failed
+from moorage.protocol.paging import all_tools
 from moorage.protocol.session import Question, Session
 from moorage.protocol.wire import Json
 from moorage.servers.relay import eras
@@ -26,7 +27,7 @@ class NewServer(Shared):
         self._listens: dict[str, Job] = {}  # Ours, on behalf of sessions.
         self._listening_to: dict[int, str] = {}
         self._unacknowledged: dict[str, list[Call]] = {}
-        self._bare_outputs: set[str] = set()
+        self._bare_outputs: dict[str, bool] = {}
         super().__init__(instance, on_established, members)
 
     def _shake_hands(self) -> None:
@@ -74,16 +75,35 @@ class NewServer(Shared):
         if (result := result_of(outcome)) is None:
             settle(call, outcome)
         elif result.get("resultType") != "input_required":
-            if call.method == "tools/list":
-                tools = wire.objects(result.get("tools"))
-                self._bare_outputs -= {str(tool.get("name")) for tool in tools}
-                self._bare_outputs |= {str(tool.get("name")) for tool in tools if eras.has_bare_output(tool)}
-            wrap = call.method == "tools/call" and str(call.param("name")) in self._bare_outputs
-            call.finish(eras.result_for_old_client(call.method, result, wrap=wrap))
+            self._finish_for_session(call, result)
         elif number >= MAX_ROUNDS:
             call.fail(failed(502, f"The server still wanted input after {MAX_ROUNDS} rounds."))
         else:
             self._gather_input(call, result, number + 1)
+
+    def _finish_for_session(self, call: Call, result: Json) -> None:
+        wrap: bool | None = False
+        if call.method == "tools/list":
+            self._note_outputs(wire.objects(result.get("tools")))
+        elif call.method == "tools/call" and isinstance(result.get("structuredContent"), dict):
+            wrap = self._bare_outputs.get(str(call.param("name")))
+        if wrap is None:
+            self.instance.server.spawn(self._finish_once_listed(call, result))
+        else:
+            call.finish(eras.result_for_old_client(call.method, result, wrap=wrap))
+
+    async def _finish_once_listed(self, call: Call, result: Json) -> None:
+        """The client may have had the tool's schema from another instance."""
+
+        async def page_for(params: Json) -> Json | None:
+            return result_of(await self.instance.ask("tools/list", params))
+
+        self._note_outputs((await all_tools(eras.our_envelope(), page_for) or {}).values())
+        wrap = self._bare_outputs.setdefault(str(call.param("name")), False)
+        call.finish(eras.result_for_old_client(call.method, result, wrap=wrap))
+
+    def _note_outputs(self, tools: Iterable[Json]) -> None:
+        self._bare_outputs |= {str(tool.get("name")): eras.has_bare_output(tool) for tool in tools}
 
     def _gather_input(self, call: Call, result: Json, number: int) -> None:
         state = {"requestState": result["requestState"]} if "requestState" in result else {}
