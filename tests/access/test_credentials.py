@@ -264,3 +264,20 @@ async def test_a_withdrawn_signing_key_is_refused_after_a_quiet_spell(anyio_back
         monkeypatch.setattr(oauth, "KEYS_SECONDS", 0)
         with pytest.raises(oauth.InvalidToken):
             await verifier.verify(second)
+
+
+def test_a_key_that_is_revoked_during_an_upload_gets_no_call(tmp_path):
+    key, body = bearer(keys(tmp_path, "add", "alice")), json.dumps(handshake()).encode()
+    with (
+        serve("--", *plain(), env={"MOORAGE_STATE_DIR": tmp_path}) as host,
+        contextlib.closing(http.client.HTTPConnection("127.0.0.1", host.port, timeout=20)) as connection,
+    ):
+
+        def slowly():
+            yield body[:10]
+            keys(tmp_path, "revoke", "alice")
+            wait_for(lambda: status_of(Response("GET", f"{host.url}/probe", None, key)) == 401)
+            yield body[10:]
+
+        connection.request("POST", "/mcp", slowly(), key | {"content-type": "application/json"})
+        assert connection.getresponse().status == 401

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -194,3 +196,12 @@ def test_no_child_outlives_a_killed_worker():
 def test_a_refused_handshake_is_reported_without_the_secret_that_it_quotes(host):
     assert "The key ${TOKEN} is invalid" in wait_for(lambda: statuses(host)["ungrateful"]["problem"])
     assert SECRET not in host.log()
+
+
+def test_a_worker_is_replaced_though_the_disk_is_full():
+    with tempfile.TemporaryDirectory() as temp, serve("--", *plain(), env={"TMPDIR": temp}) as host:
+        (run_dir,), (worker,) = Path(temp).glob("moorage-*"), workers(host)
+        (run_dir / "gone.unfinished").symlink_to("/dev/full")
+        worker.kill()
+        wait_for(lambda: host.answers("/ready"))
+        assert workers(host) != [worker] and Client("sessions", host.url).tool("add", a=1, b=1) == "2"
