@@ -13,9 +13,9 @@ from moorage.doctor.replies import Reply, explain
 from moorage.doctor.talk import Talk
 from moorage.doctor.visit import Visit
 from moorage.protocol import wire
+from moorage.protocol.paging import MAX_PAGES
 from moorage.protocol.wire import Json
 
-MAX_PAGES = 100
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 

@@ -44,7 +44,7 @@ class Duplex(Outlet):
             raise busy("Too many messages were sent before `initialize` was answered. Wait for its answer.")
 
     def _accept_batch(self, messages: list[Json], request: HttpRequest | None) -> None:
-        batch = _Batch(self, sum("method" in message and "id" in message for message in messages))
+        batch = _Batch(self, sum(map(wire.is_request, messages)))
         for message in messages:
             self._accept(message, request, batch)
 

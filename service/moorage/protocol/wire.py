@@ -167,6 +167,10 @@ def objects(value: object) -> list[Json]:
     return [item for item in value if type(item) is dict] if type(value) is list else []
 
 
+def is_request(message: Json) -> bool:
+    return "method" in message and "id" in message
+
+
 def is_new_work(message: Json) -> bool:
     """As opposed to what a call that was accepted earlier needs in order to finish."""
     method, params = message.get("method"), member(message, "params")

@@ -40,7 +40,7 @@ class Streamable:
         # The specification says which revision to assume where nothing names one.
         version = (session and session.version) or exchange.header(b"mcp-protocol-version") or wire.BATCH_VERSION
         messages = wire.check_batch(value, version)
-        requests = sum("method" in message and "id" in message for message in messages)
+        requests = sum(map(wire.is_request, messages))
         stream = open_stream(self._host, exchange, requests)
         answered = None
         for message in messages:

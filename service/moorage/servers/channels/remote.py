@@ -80,7 +80,7 @@ class RemoteChannel(Channel):
                 answer = await self._exchange_in_session(message)
         except _FAILURES as error:
             failure = self._explain(error)
-            if "method" in message and "id" in message:
+            if wire.is_request(message):
                 self._receiver.fail_request(message["id"], failure)
             else:
                 self.chatter.log(logging.WARNING, "A message was not delivered: %s", failure)
