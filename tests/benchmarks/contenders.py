@@ -56,9 +56,9 @@ def moorage(*target, env=KEYS):
 
 
 @contextlib.contextmanager
-def configured(isolation="session", env=KEYS, **sections):
+def configured(isolation="session", env=KEYS, tools="tools", **sections):
     """Moorage with the benchmark's tools in process, from a config file."""
-    servers = {"bench": {"python": f"{PEERS}/tools.py:server", "isolation": isolation, "default": True}}
+    servers = {"bench": {"python": f"{PEERS}/{tools}.py:server", "isolation": isolation, "default": True}}
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(Path(folder, "mcp.json"), servers, **sections)
         with moorage("--config", config, env=env) as running:

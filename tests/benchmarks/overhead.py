@@ -10,10 +10,12 @@ from tests.support.client import Response, handshake
 from tests.support.host import wait_for
 
 NO_TELEMETRY = {"MOORAGE_AUDIT": "false", "OTEL_SDK_DISABLED": "true"}
+# A baseline whose limits still worked would refuse the load.
+TIGHT = {"MOORAGE_MAX_CALLER_RATE": 1, "MOORAGE_MAX_CALLER_CALLS": 1}
 POLICY = {CALLER: {"servers": {"bench": {"tools": ["count", "ad*"]}}}}
 NOTE = (
-    "Moorage's rows start from a host with no key, no policy and no telemetry. Limits cannot be turned off, so both "
-    "sides pay for them, and the first row shows only the key and the policy. Traces are capped by the second, and a "
+    "Moorage's rows start from a host with no key, no policy and no telemetry. The first also lacks the limits on "
+    "rate, callers' shares and depth; those that are one comparison stay. Traces are capped by the second, and a "
     "server rests while the other is measured, so about twice as many calls are traced as under steady load. "
     "The stock instrumentation builds its spans and exports none."
 )
@@ -28,7 +30,10 @@ def by_era(plan, contender, servers, rounds):
 
 
 def access(plan):
-    with bare() as without, c.configured(env=NO_TELEMETRY | c.KEYS, callers=POLICY) as guarded:
+    with (
+        c.configured(env=NO_TELEMETRY | TIGHT, tools="unlimited") as without,
+        c.configured(env=NO_TELEMETRY | c.KEYS, callers=POLICY) as guarded,
+    ):
         statuses = [Response("POST", each.host.mcp, handshake()).status for each in (without, guarded)]
         confirm(statuses == [200, 401], f"Without a key, the two hosts answered {statuses}")
         confirm(may_echo(without) and not may_echo(guarded), "The policy does not decide who may call `echo`")
@@ -79,7 +84,7 @@ def nothing(plan):
 
 def overhead_group(plan):
     comparisons = [
-        (c.MOORAGE, "Moorage: a key and a `callers` policy", access, "under 10%"),
+        (c.MOORAGE, "Moorage: a key, a `callers` policy and limits", access, "under 10%"),
         (c.MOORAGE, "Moorage: metrics, the audit line and exported traces", telemetry, "at most 20%"),
         (c.SDK_TRACED, "mcp SDK: the stock OpenTelemetry instrumentation", stock_instrumentation, ""),
         (c.MOORAGE, "Moorage: nothing, which shows the noise between two processes", nothing, ""),
