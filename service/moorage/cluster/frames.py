@@ -44,6 +44,13 @@ class Response(Frame):
     more: bool
 
 
+class Reply(Frame):
+    """The whole of the usual answer: status 200, and JSON."""
+
+    id: int
+    body: bytes
+
+
 class Pending(Frame):
     """An HTTP+SSE stream now owes this call an answer, or no longer does. If the owner dies, the carrier gives it."""
 
@@ -146,7 +153,7 @@ class Spent(Frame):
 
 
 AnyFrame = (
-    Hello | Bye | Request | Response | Pending | Moved | Taken | Left | WindDown
+    Hello | Bye | Request | Response | Reply | Pending | Moved | Taken | Left | WindDown
     | SessionNews | SessionEnded | SessionEvent | Cancel | Changed | Listen | Heard | Spent
 )  # fmt: skip
 

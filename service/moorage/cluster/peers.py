@@ -197,7 +197,7 @@ class Peers:
         self._meet(worker)
         for frame in batch:
             try:
-                self.handlers[type(frame)](worker, frame)
+                Context().run(self.handlers[type(frame)], worker, frame)
             except Exception:
                 log.exception("A %s from another worker failed", type(frame).__name__)
 

@@ -51,6 +51,15 @@ class MirroredArguments:
         self._listings: WeakKeyDictionary[Server, OrderedDict[str, _Listing]] = WeakKeyDictionary()
         self._plain: dict[int, Json] = {}  # Schemas that mirror nothing, by identity: nearly all of them.
 
+    def has_none(self, server: Server, call: Call) -> bool:
+        """Whether the tool is already known to mirror nothing, as nearly all are."""
+        if type(tool := call.param("name")) is not str:
+            return True
+        if (schema := server.input_schema(tool)) is not None:
+            return id(schema) in self._plain
+        listing = self._current_listing(server, call)
+        return listing is not None and listing.schemas.done() and tool not in listing.schemas.result()
+
     async def check(self, server: Server, call: Call, headers: Mapping[str, str]) -> None:
         tool, arguments = call.param("name"), call.param("arguments") or {}
         if not isinstance(tool, str) or not isinstance(arguments, dict):
@@ -78,13 +87,17 @@ class MirroredArguments:
         self._plain[id(schema)] = schema
         return None
 
+    def _current_listing(self, server: Server, call: Call) -> _Listing | None:
+        listings = self._listings.get(server)
+        listing = listings.get(call.caller) if listings else None
+        return (
+            listing if listing and listing.edition == server.tools_changed and listing.expires >= call.started else None
+        )
+
     async def _listing(self, server: Server, call: Call) -> dict[str, Json]:
         """Each caller's own, since a server may show them different tools."""
-        listings = self._listings.get(server)
-        if listings is None:
-            listings = self._listings[server] = OrderedDict()
-        listing = listings.get(call.caller)
-        if listing is None or listing.edition != server.tools_changed or listing.expires < call.started:
+        if (listing := self._current_listing(server, call)) is None:
+            listings = self._listings.setdefault(server, OrderedDict())
             schemas = server.spawn(self._list(server, call))
             listing = listings[call.caller] = _Listing(schemas, server.tools_changed, call.started + LISTING_SECONDS)
             if len(listings) > MAX_REMEMBERED:

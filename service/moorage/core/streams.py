@@ -27,7 +27,8 @@ class Stream(Outlet):
 
     __slots__ = (
         "_drained", "_kept", "_waiter", "answered", "calls", "closed", "eventful", "id", "kept_bytes", "limit",
-        "position", "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events", "wants_pause",
+        "on_wake", "position", "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events",
+        "wants_pause",
     )  # fmt: skip
 
     def __init__(self, limit: int, calls: int = 0, *, wants_events: bool = True) -> None:
@@ -45,6 +46,7 @@ class Stream(Outlet):
         self.session: Session | None = None
         self.replay: Replay | None = None
         self.kept_bytes = 0
+        self.on_wake: Callable[[], None] | None = None  # Called once, for a reader that has no task to wait in.
         self._kept: deque[bytes] | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._drained: asyncio.Event | None = None
@@ -115,7 +117,10 @@ class Stream(Outlet):
         self.wake()
 
     def wake(self) -> None:
-        if self._waiter and not self._waiter.done():
+        if on_wake := self.on_wake:
+            self.on_wake = None
+            on_wake()
+        elif self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
     def wait(self) -> asyncio.Future[None]:

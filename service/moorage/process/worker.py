@@ -40,7 +40,7 @@ STEP_SECONDS = 0.05
 class Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: dict[str, Any] = {  # noqa: RUF012
         "loop": "uvloop",
-        "http": "httptools",
+        "http": "moorage.process.connection:Connection",
         "ws": "none",
         "interface": "asgi3",
         "lifespan": "off",
@@ -166,5 +166,5 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
     async def _flush(self, app: "App") -> None:
         deadline = time.monotonic() + FLUSH_SECONDS
-        while app.forwarding.visits and time.monotonic() < deadline:
+        while app.visits.open and time.monotonic() < deadline:
             await self._step()

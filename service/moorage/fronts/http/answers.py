@@ -1,11 +1,11 @@
 """Answers a POST that holds requests: as JSON when they end quickly and quietly, and as an event stream if not."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from moorage.core.host import Host
 from moorage.core.streams import Stream
 from moorage.fronts.http.events import EVENT_STREAM, as_json, priming_event, reading
-from moorage.fronts.http.exchange import JSON, Exchange, Header, headers_of
+from moorage.fronts.http.exchange import JSON, Exchange, Header, Rest, finish, headers_of
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, cancelled
@@ -21,51 +21,74 @@ def open_stream(host: Host, exchange: Exchange, calls: int) -> Stream:
     return Stream(host.settings.max_backlog_bytes, calls, wants_events=wants_events)
 
 
-async def answer(
-    host: Host,
-    exchange: Exchange,
-    stream: Stream,
-    call: Call,
-    *,
-    batch: bool = False,
-    headers: Iterable[Header] = (),
-    status_of: Callable[[Call], int] | None = None,
-) -> None:
-    """`call` is the request, or any one of a batch."""
-    if not stream.closed and not stream.eventful:
-        await stream.wait()
-    if (stream.eventful or not stream.closed) and await _answer_slowly(host, exchange, stream, call, batch, headers):
-        return
-    if call.error is None or batch:
-        await exchange.respond(200, as_json(exchange, stream, batch=batch), [JSON, *headers])
-    elif call.failure:
-        await exchange.respond(call.failure.status, as_json(exchange, stream), [JSON, *headers_of(call.failure)])
-    else:
-        await exchange.respond(status_of(call) if status_of else 200, as_json(exchange, stream))
+class Answer:
+    __slots__ = ("_batch", "_call", "_exchange", "_headers", "_host", "_status_of", "_stream")
 
+    def __init__(
+        self,
+        host: Host,
+        exchange: Exchange,
+        stream: Stream,
+        call: Call,
+        batch: bool = False,
+        headers: Sequence[Header] = (),
+        status_of: Callable[[Call], int] | None = None,
+    ) -> None:
+        """`call` is the request, or any one of a batch."""
+        self._host = host
+        self._exchange = exchange
+        self._stream = stream
+        self._call = call
+        self._batch = batch
+        self._headers = headers
+        self._status_of = status_of
 
-async def _answer_slowly(
-    host: Host, exchange: Exchange, stream: Stream, call: Call, batch: bool, headers: Iterable[Header]
-) -> bool:
-    """Returns False if the call turned out to end quietly, before anything had to be sent."""
-    heartbeat = host.settings.heartbeat_seconds
-    session = call.session
-    streaming_client = exchange.names(EVENT_STREAM)
-    with reading(exchange, stream, heartbeat) as reader:
-        if not streaming_client or call.method == "initialize":
-            await reader.wait(heartbeat)
-        elif session is None:
-            await reader.wait(min(heartbeat, UNRESUMABLE_WAIT_SECONDS))
-        if stream.closed and not stream.eventful:
-            return False
-        if not stream.wants_events:
-            await reader.send_padded_json(headers, batch=batch)
-        elif session is None:
-            await reader.send_events(headers)
-        else:
-            host.replay.register(stream, session)
-            primed = session.version is not None and session.version >= wire.PRIMED_VERSION
-            await reader.send_events(headers, priming_event(stream) if primed else b"")
-    if session is None or call.method == "initialize":
-        call.abort(cancelled())  # Without a session, a disconnect is a cancellation. In one, it never is.
-    return True
+    def give(self) -> Rest:
+        stream = self._stream
+        if stream.closed or stream.eventful:
+            return self._begin()
+        if self._exchange.in_task:
+            return self._begin_when_woken()
+        stream.on_wake = self._woken
+        return None
+
+    def _woken(self) -> None:
+        self._exchange.take_step(Answer._begin, self)
+
+    async def _begin_when_woken(self) -> None:
+        await self._stream.wait()
+        await finish(self._begin())
+
+    def _begin(self) -> Rest:
+        return self._slowly() if self._stream.eventful or not self._stream.closed else self._as_json()
+
+    def _as_json(self) -> Rest:
+        exchange, call = self._exchange, self._call
+        body = as_json(exchange, self._stream, self._batch)
+        if call.error is None or self._batch:
+            return exchange.respond(200, body, [JSON, *self._headers]) if self._headers else exchange.reply(body)
+        if call.failure:
+            return exchange.respond(call.failure.status, body, [JSON, *headers_of(call.failure)])
+        return exchange.respond(self._status_of(call) if self._status_of else 200, body)
+
+    async def _slowly(self) -> None:
+        exchange, stream, call, headers = self._exchange, self._stream, self._call, self._headers
+        heartbeat, session = self._host.settings.heartbeat_seconds, call.session
+        with reading(exchange, stream, heartbeat) as reader:
+            if not exchange.names(EVENT_STREAM) or call.method == "initialize":
+                await reader.wait(heartbeat)
+            elif session is None:
+                await reader.wait(min(heartbeat, UNRESUMABLE_WAIT_SECONDS))
+            if stream.closed and not stream.eventful:
+                await finish(self._as_json())
+                return
+            if not stream.wants_events:
+                await reader.send_padded_json(headers, batch=self._batch)
+            elif session is None:
+                await reader.send_events(headers)
+            else:
+                self._host.replay.register(stream, session)
+                primed = session.version is not None and session.version >= wire.PRIMED_VERSION
+                await reader.send_events(headers, priming_event(stream) if primed else b"")
+        if session is None or call.method == "initialize":
+            call.abort(cancelled())  # Without a session, a disconnect is a cancellation. In one, it never is.

@@ -1,6 +1,6 @@
 """The ASGI application: finds the server and the front that a request is for."""
 
-import logging
+from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
@@ -9,20 +9,19 @@ from moorage.cluster.node import Node
 from moorage.fronts.http import cors, probe, sse
 from moorage.fronts.http.door import Door
 from moorage.fronts.http.events import EVENT_STREAM
-from moorage.fronts.http.exchange import Exchange
-from moorage.fronts.http.forwarding import Elsewhere, Forwarding
+from moorage.fronts.http.exchange import Exchange, Rest, finish
+from moorage.fronts.http.forwarding import Forwarding
 from moorage.fronts.http.pages import Page, Pages
 from moorage.fronts.http.placement import Placement
 from moorage.fronts.http.stateless import Stateless, is_modern
 from moorage.fronts.http.streamable import SESSION_HEADER, Streamable
-from moorage.fronts.http.uploads import Gone, Uploads
-from moorage.protocol import wire
-from moorage.protocol.errors import HostError, our_fault
+from moorage.fronts.http.uploads import Uploads
+from moorage.fronts.http.visits import Visits
+from moorage.protocol import ids, wire
+from moorage.protocol.errors import HostError
 from moorage.servers.base import Server
 from moorage.telemetry import metrics
 from moorage.telemetry.setup import Telemetry
-
-log = logging.getLogger(__name__)
 
 _ENDPOINTS = {"mcp": ("POST", "GET", "DELETE"), "sse": ("GET",), "messages": ("POST",), "probe": ("GET",)}
 
@@ -46,7 +45,8 @@ class App:
         self._door = Door(host)
         self._pages = Pages(host, self._door, node.unready, for_operators)
         self._uploads = Uploads(host)
-        self.forwarding = Forwarding(node.peers, self._handle)
+        self.forwarding = Forwarding(node)
+        self.visits = Visits(node.peers, self.route)
         self._placement = Placement(node, self.forwarding, telemetry)
         self._stateless = Stateless(host)
         self._streamable = Streamable(node, opens_sessions=opens_sessions)
@@ -54,50 +54,50 @@ class App:
         self._sse = sse.Sse(host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._handle(Exchange(scope, receive, send))
+        exchange = Exchange(scope)
+        exchange.connect(receive, send)
+        await exchange.see_through(lambda: self.route(exchange))
 
-    async def _handle(self, exchange: Exchange) -> None:
-        try:
-            await self._route(exchange)
-        except HostError as refusal:
-            await exchange.refuse(refusal)
-        except Gone:
-            pass
-        except Elsewhere:
-            raise
-        except Exception:
-            log.exception("A request failed inside Moorage", extra={"fields": {"call": exchange.request_id}})
-            if not exchange.responded:
-                await exchange.refuse(our_fault())
-
-    async def _route(self, exchange: Exchange) -> None:
-        door, headers, path = self._door, exchange.headers, exchange.path
+    def route(self, exchange: Exchange) -> Rest:
+        path = exchange.path
         # A proxy may strip the prefix, or not. One that is named like an endpoint is that endpoint when it is alone.
         if self._prefix and f"{path}/".startswith(f"{self._prefix}/") and path.strip("/") not in _ENDPOINTS:
             path = path.removeprefix(self._prefix)
         exchange.path = path = path.rstrip("/")
         if not exchange.forwarded:
+            network = self._door.network
             if path not in ("/health", "/ready"):
-                door.network.check_address(exchange.scope)
-            if (origin := headers.get(b"origin")) and door.network.shares_with(origin):
-                cors.share(exchange, origin)
-                if exchange.scope["method"] == "OPTIONS":
-                    await cors.answer_preflight(exchange)
-                    return
+                network.check_address(exchange.scope)
+            if (origin := exchange.headers.get(b"origin")) and network.shares_with(origin):
+                return self._share(exchange, origin)
+        return self._find_endpoint(exchange)
+
+    async def _share(self, exchange: Exchange, origin: bytes) -> None:
+        cors.share(exchange, origin)
+        is_preflight = exchange.scope["method"] == "OPTIONS"
+        await finish(cors.answer_preflight(exchange) if is_preflight else self._find_endpoint(exchange))
+
+    def _find_endpoint(self, exchange: Exchange) -> Rest:
+        door, path = self._door, exchange.path
         folder, _, endpoint = path.rpartition("/")
         if not path and exchange.names(EVENT_STREAM) and exchange.scope["method"] == "GET":
             endpoint = "sse"
         if endpoint not in self._endpoints or "/.well-known/" in path:  # No server's name starts with a dot.
-            await self._pages.serve(exchange)
-            return
-        door.network.check_names(headers)
-        caller = door.gate.recognise(headers) or await door.identify(exchange)
+            return self._pages.serve(exchange)
+        door.network.check_names(exchange.headers)
+        if caller := door.gate.recognise(exchange.headers):
+            return self._admit(exchange, caller, folder[1:], endpoint)
+        return self._identify(exchange, folder[1:], endpoint)
+
+    async def _identify(self, exchange: Exchange, name: str, endpoint: str) -> None:
+        await finish(self._admit(exchange, await self._door.identify(exchange), name, endpoint))
+
+    def _admit(self, exchange: Exchange, caller: Caller, name: str, endpoint: str) -> Rest:
         exchange.caller = caller.name
-        server = door.server_for(exchange, caller, folder[1:])
+        server = self._door.server_for(exchange, caller, name)
         if server.auth is None:
-            await self._receive(exchange, caller, server, endpoint)
-        else:
-            await self._receive_guarded(exchange, caller, server, endpoint)
+            return self._receive(exchange, caller, server, endpoint)
+        return self._receive_guarded(exchange, caller, server, endpoint)
 
     async def _receive_guarded(self, exchange: Exchange, caller: Caller, server: Server, endpoint: str) -> None:
         auth = server.auth
@@ -106,21 +106,20 @@ class App:
         async def proceed(scope: Scope, receive: Receive, send: Send) -> None:
             exchange.scope = scope
             exchange.caller += f"/{auth.principal(scope)}"
-            await self._receive(exchange, caller, server, endpoint)
+            await finish(self._receive(exchange, caller, server, endpoint))
 
         await auth.guard(exchange.scope, exchange.receive, exchange.send, proceed)
 
-    async def _receive(self, exchange: Exchange, caller: Caller, server: Server, endpoint: str) -> None:
+    def _receive(self, exchange: Exchange, caller: Caller, server: Server, endpoint: str) -> Rest:
         method = exchange.scope["method"]
         if method not in (allowed := self._endpoints[endpoint]):
             advice = " For Streamable HTTP, use /mcp." if endpoint == "sse" else ""
             methods = ", ".join(allowed)
             raise HostError(405, f"/{endpoint} takes only {methods}.{advice}", headers={"allow": methods})
         session_id = sse.session_id_of(exchange) if endpoint == "messages" else None
-        keys = self._door.gate.keys.callers
-        value = await self._uploads.read_json(exchange) if method == "POST" else None
-        if self._door.gate.keys.callers is not keys and not caller.token:  # Its key may have been revoked since.
-            await self._door.identify(exchange)
+        if method == "POST" and not exchange.is_uploaded:
+            return self._upload(exchange, caller, server, endpoint)
+        value = self._uploads.parse(exchange) if method == "POST" else None
         message: wire.Json = value if type(value) is dict else {}
         front = "sse" if endpoint != "mcp" else "stateless" if is_modern(exchange, message) else "sessions"
         if front == "sessions" and message.get("method") != "initialize":
@@ -132,53 +131,71 @@ class App:
         if caller.token:
             self._door.ask_for_scope(exchange, caller, server, message)
         if endpoint == "probe":
-            await probe.serve(self._host, exchange)
-        elif self._traces and self._is_sampled(exchange, message):
-            await self._serve_traced(exchange, server, front, session_id, value)
-        else:
-            await self._serve(exchange, server, front, session_id, value)
+            return probe.serve(self._host, exchange)
+        if self._traces and self._is_sampled(exchange, message):
+            return self._place_traced(exchange, server, front, session_id, value)
+        return self._place(exchange, server, front, session_id, value)
+
+    async def _upload(self, exchange: Exchange, caller: Caller, server: Server, endpoint: str) -> None:
+        keys = self._door.gate.keys.callers
+        await self._uploads.read(exchange)
+        if self._door.gate.keys.callers is not keys and not caller.token:  # Its key may have been revoked since.
+            await self._door.identify(exchange)
+        await finish(self._receive(exchange, caller, server, endpoint))
 
     def _is_sampled(self, exchange: Exchange, message: wire.Json) -> bool:
         assert self._traces
         if exchange.forwarded:
-            if exchange.trace:
-                self._traces.arrive(exchange.trace)
-            return False
+            return bool(exchange.trace)
         return "id" in message and message.get("method", wire.LISTEN) != wire.LISTEN and self._traces.wants_another()
 
-    async def _serve_traced(
+    async def _place_traced(
         self, exchange: Exchange, server: Server, front: str, session_id: str | None, value: object
     ) -> None:
-        assert self._traces
+        traces = self._traces
+        assert traces
 
         async def proceed(send: Send) -> None:
-            exchange.send, exchange.trace = send, self._traces.current() if self._traces else ""
-            try:
-                await self._serve(exchange, server, front, session_id, value)
-            except HostError as refusal:
-                await exchange.refuse(refusal)
+            exchange.send, exchange.trace = send, traces.current()
+            await exchange.see_through(lambda: self._place(exchange, server, front, session_id, value))
 
-        meta = wire.member(wire.member(value, "params"), "_meta")
-        await self._traces.request(exchange.scope, exchange.path, exchange.receive, exchange.send, meta, proceed)
+        if exchange.forwarded:
+            traces.arrive(exchange.trace)
+            await finish(self._place(exchange, server, front, session_id, value))
+        else:
+            meta = wire.member(wire.member(value, "params"), "_meta")
+            await traces.request(exchange.scope, exchange.path, exchange.receive, exchange.send, meta, proceed)
 
-    async def _serve(
+    def _place(self, exchange: Exchange, server: Server, front: str, session_id: str | None, value: object) -> Rest:
+        message = value if type(value) is dict else {}
+        worker = self._placement.plain_choice(exchange, server, session_id, message, front == "stateless")
+        if worker == ids.worker:
+            return self._serve(exchange, server, front, session_id, value)
+        search = partial(self._search_and_serve, exchange, server, front, session_id, value)
+        if worker is None or exchange.in_task or exchange.forwarded:
+            return search()
+        self.forwarding.carry_without_task(exchange, worker, search)
+        return None
+
+    async def _search_and_serve(
         self, exchange: Exchange, server: Server, front: str, session_id: str | None, value: object
     ) -> None:
-        placement, method = self._placement, exchange.scope["method"]
-        if not placement.is_plainly_here(server, session_id, value) and await placement.send_away(
-            exchange, server, session_id, value, modern=front == "stateless"
-        ):
-            return
-        if method == "POST":
-            exchange.traffic.received(len(exchange.body))
-            if front == "stateless":
-                await self._stateless.post(exchange, server, wire.check(value))
-            elif front == "sessions":
-                await self._streamable.post(exchange, server, value)
-            else:
-                await self._sse.post(exchange, server, session_id or "", value)
-        elif method == "DELETE":
-            await self._streamable.delete(exchange, server)
-        else:
-            with self._host.router.stream_of(exchange.caller):
-                await (self._sse if front == "sse" else self._streamable).get(exchange, server)
+        message = value if type(value) is dict else {}
+        if not await self._placement.send_away(exchange, server, session_id, message, front == "stateless"):
+            await finish(self._serve(exchange, server, front, session_id, value))
+
+    def _serve(self, exchange: Exchange, server: Server, front: str, session_id: str | None, value: object) -> Rest:
+        if (method := exchange.scope["method"]) != "POST":
+            return (
+                self._streamable.delete(exchange, server) if method == "DELETE" else self._get(exchange, server, front)
+            )
+        exchange.traffic.received(len(exchange.body))
+        if front == "sessions":
+            return self._streamable.post(exchange, server, session_id, value)
+        if front == "stateless":
+            return self._stateless.post(exchange, server, wire.check(value))
+        return self._sse.post(exchange, server, session_id or "", value)
+
+    async def _get(self, exchange: Exchange, server: Server, front: str) -> None:
+        with self._host.router.stream_of(exchange.caller):
+            await (self._sse if front == "sse" else self._streamable).get(exchange, server)

@@ -75,7 +75,7 @@ class Reader:
             stream.wants_pause = False
             await exchange.send({"type": "http.response.body", "body": b"\n", "more_body": True})
             await self.wait(self._heartbeat)
-        await exchange.send({"type": "http.response.body", "body": as_json(exchange, stream, batch=batch)})
+        await exchange.send({"type": "http.response.body", "body": as_json(exchange, stream, batch)})
 
     def release(self) -> None:
         self.stream.detach(self._token)
@@ -93,7 +93,7 @@ def reading(exchange: Exchange, stream: Stream, heartbeat: float) -> Iterator[Re
         reader.release()
 
 
-def as_json(exchange: Exchange, stream: Stream, *, batch: bool = False) -> bytes:
+def as_json(exchange: Exchange, stream: Stream, batch: bool) -> bytes:
     body = b"[%b]" % b",".join(stream.unsent) if batch else b"".join(stream.unsent)
     exchange.traffic.sent(len(stream.unsent), len(body))
     return body

@@ -1,9 +1,14 @@
-"""One HTTP request and its response."""
+"""One HTTP request and its response.
+
+A request is served in steps. A step is a plain function, which returns what is left to wait for, if anything. So a
+request that needs no waiting but for its answer needs no task, which would be a large part of its cost.
+"""
 
 import logging
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 from urllib.parse import quote
 
 from starlette.types import Receive, Scope, Send
@@ -12,34 +17,46 @@ from moorage.access.policy import Grant
 from moorage.config.settings import Settings
 from moorage.protocol import ids, wire
 from moorage.protocol.call import LOCAL
-from moorage.protocol.errors import HostError
+from moorage.protocol.errors import HostError, our_fault
 from moorage.protocol.wire import RequestId
 from moorage.telemetry.metrics import Traffic
 
 log = logging.getLogger(__name__)
 
 Header = tuple[bytes, bytes]
+Rest = Awaitable[None] | None  # What a step leaves to wait for.
 
 JSON: Header = (b"content-type", b"application/json")
 _HOST = re.compile(rb"[\w.:\[\]-]+")
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
+class Gone(Exception):
+    """The request has nobody left to answer here."""
+
+
+async def finish(rest: Rest) -> None:
+    if rest is not None:
+        await rest
+
+
 class Exchange:
     __slots__ = (
-        "_request_id", "body", "caller", "forwarded", "grant", "headers", "message_id", "on_pending", "path",
-        "receive", "responded", "scope", "send", "started", "trace", "traffic", "wind_down",
+        "_request_id", "body", "caller", "forwarded", "grant", "headers", "in_task", "is_uploaded", "message_id",
+        "on_pending", "path", "receive", "responded", "scope", "send", "started", "trace", "traffic", "wind_down",
     )  # fmt: skip
     traffic: Traffic  # Set once the server and front are known.
+    receive: Receive  # These two are set once it has a task.
+    send: Send
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, body: bytes | None = None) -> None:
         self.scope = scope
-        self.receive = receive
-        self.send = send
+        self.in_task = False
+        self.is_uploaded = body is not None
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.path: str = scope["path"]  # Without the public URL's prefix, once it has been routed.
         self.started = time.monotonic()
-        self.body = b""
+        self.body = body or b""
         self.caller = LOCAL
         self.message_id: RequestId | None = None
         self.responded = False
@@ -49,6 +66,36 @@ class Exchange:
         self.on_pending: Callable[[RequestId, bool], None] | None = None  # Tells it which calls the stream owes.
         self.wind_down: Callable[[], None] | None = None  # Ends a standing stream, if no call depends on it.
         self._request_id = ""
+
+    def connect(self, receive: Receive, send: Send) -> None:
+        self.receive, self.send, self.in_task = receive, send, True
+
+    def go_on(self, rest: Awaitable[None]) -> None:
+        """For an exchange that began without a task: connects it, and runs `rest` in one."""
+        raise NotImplementedError
+
+    def take_step(self, step: Callable[[Any], Rest], subject: object) -> None:
+        """For an exchange that has no task."""
+        try:
+            rest = step(subject)
+        except Exception as error:
+            rest = self._fail(error)
+        if rest is not None:
+            self.go_on(self.see_through(lambda: rest))
+
+    async def see_through(self, step: Callable[[], Rest]) -> None:
+        try:
+            await finish(step())
+        except Exception as error:
+            await self._fail(error)
+
+    async def _fail(self, error: Exception) -> None:
+        if isinstance(error, HostError):
+            await self.refuse(error)
+        elif not isinstance(error, Gone):
+            log.error("A request failed inside Moorage", exc_info=error, extra={"fields": {"call": self.request_id}})
+            if not self.responded:
+                await self.refuse(our_fault())
 
     @property
     def request_id(self) -> str:
@@ -95,6 +142,10 @@ class Exchange:
         all_headers = [*headers, (b"content-length", b"%d" % len(body))]
         await self.send({"type": "http.response.start", "status": status, "headers": all_headers})
         await self.send({"type": "http.response.body", "body": body})
+
+    def reply(self, body: bytes) -> Rest:
+        """The usual response: status 200, and JSON."""
+        return self.respond(200, body)
 
     async def acknowledge(self) -> None:
         await self.respond(202, headers=())

@@ -15,16 +15,18 @@ from moorage.cluster.node import Node
 from moorage.cluster.owners import Seat
 from moorage.core.streams import STANDALONE
 from moorage.fronts.http.exchange import Exchange
-from moorage.fronts.http.forwarding import Elsewhere, Forwarding
+from moorage.fronts.http.forwarding import Forwarding
+from moorage.fronts.http.visits import Visit
 from moorage.protocol import ids, wire
 from moorage.protocol.errors import busy
 from moorage.servers.base import Server
-from moorage.telemetry import metrics
 from moorage.telemetry.setup import Telemetry
 
 WAIT_SECONDS = 15  # For a successor to take an instance over, or for a silent owner to count as dead.
 RETRY_SECONDS = 0.05
 NOBODY = ""
+# Nothing that these do has to reach the other workers ahead of their answer, as a subscription does.
+_USUAL = ("tools/call", "tools/list", "resources/read", "prompts/get")
 
 
 class Placement:
@@ -35,27 +37,34 @@ class Placement:
         self._peers = node.peers
         self._forwarding = forwarding
 
-    def is_plainly_here(self, server: Server, session_id: str | None, value: object) -> bool:
-        """A shortcut for the usual call, on a worker that is not draining."""
-        if self._host.draining or type(value) is not dict or value.get("method") != "tools/call":
-            return False
-        if session_id:
-            return server.spec.isolation != "shared" and self._host.sessions.get(session_id) is not None
-        return self._seat(server, "", modern=True) is None and "requestState" not in wire.member(value, "params")
+    def plain_choice(
+        self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
+    ) -> str | None:
+        """The worker for a usual call, where that is known without asking the store."""
+        if self._host.draining or message.get("method") not in _USUAL:
+            return None
+        if session_id is not None and (not server.keeps_sessions or exchange.path.endswith("/messages")):
+            if self._host.sessions.get(session_id):
+                return ids.worker
+            return worker if (worker := ids.worker_of(session_id)) in self._peers.known else None
+        if not wire.is_new_work(message):
+            return None
+        seat = self._seat(server, exchange.caller, modern=modern)
+        return self._node.owners.known_owner(seat) if seat else ids.worker
 
     async def send_away(
-        self, exchange: Exchange, server: Server, session_id: str | None, value: object, *, modern: bool
+        self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
     ) -> bool:
-        """Returns False if the request is this worker's to serve, and True once another has served it."""
+        """Returns False if the request is this worker's to serve, and True if it was another's."""
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
-            worker = await self._choose(exchange, server, session_id, value, modern)
+            worker = await self._choose(exchange, server, session_id, message, modern)
             if worker == ids.worker:
                 return False
-            if exchange.forwarded:
-                raise Elsewhere
+            if isinstance(exchange, Visit):
+                exchange.send_back()
+                return True
             if worker != NOBODY and await self._carry(exchange, worker):
-                metrics.forwarded.add((server.name,))
                 return True
             if time.monotonic() > deadline:
                 raise busy(f'No worker took server "{server.name}" over within {WAIT_SECONDS}s. Retry.')
@@ -69,10 +78,9 @@ class Placement:
         return await self._forwarding.carry(exchange, worker)
 
     async def _choose(
-        self, exchange: Exchange, server: Server, session_id: str | None, value: object, modern: bool
+        self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
     ) -> str:
         peers = self._peers
-        message = value if type(value) is dict else {}
         pinned = session_id is not None and (not server.keeps_sessions or exchange.path.endswith("/messages"))
         resumed = exchange.header(b"last-event-id") if exchange.scope["method"] == "GET" else None
         if resumed and STANDALONE not in resumed:

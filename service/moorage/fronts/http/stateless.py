@@ -7,8 +7,9 @@ from starlette.datastructures import Headers
 
 from moorage.core import envelope
 from moorage.core.host import Host
-from moorage.fronts.http.answers import answer, open_stream
-from moorage.fronts.http.exchange import Exchange
+from moorage.core.streams import Stream
+from moorage.fronts.http.answers import Answer, open_stream
+from moorage.fronts.http.exchange import Exchange, Rest, finish
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, HostError, quoted
@@ -55,7 +56,7 @@ class Stateless:
         self._mirrored = envelope.MirroredArguments(host)
         self._passed: set[tuple[object, ...]] = set()
 
-    async def post(self, exchange: Exchange, server: Server, message: Json) -> None:
+    def post(self, exchange: Exchange, server: Server, message: Json) -> Rest:
         if "method" not in message:
             problem = "A 2026-07-28 server asks the client nothing, so it takes no responses. Use `inputResponses`."
             raise HostError(400, problem, code=INVALID_REQUEST)
@@ -65,24 +66,32 @@ class Stateless:
             caller=exchange.caller, request=exchange,
         )  # fmt: skip
         if call.id is None:
-            await self._notification(exchange, server, call)
-            return
+            return self._notification(exchange, server, call)
         if call.method == wire.LISTEN and not stream.wants_events:
             raise HostError(406, "subscriptions/listen is an event stream. Send `Accept: text/event-stream`.")
-        headers = Headers(raw=exchange.scope["headers"])
         if (routing := _routing_of(exchange, call)) not in self._passed:
+            headers = Headers(raw=exchange.scope["headers"])
             # A gateway and we could read a repeated header differently.
             if repeated := inbound.find_duplicated_routing_header(headers.items()):
                 raise HostError(400, f"The {repeated} header appears twice. Send it once.", code=HEADER_MISMATCH)
             envelope.check(message, headers, server.name_param(call.method))
             if routing and len(self._passed) < envelope.MAX_REMEMBERED:
                 self._passed.add(routing)
-        if call.method == "tools/call":
-            await self._mirrored.check(server, call, headers)
-        elif call.method == wire.LISTEN:
+        if call.method == "tools/call" and not self._mirrored.has_none(server, call):
+            return self._check_mirrors_first(exchange, server, call, stream)
+        if call.method == wire.LISTEN:
             exchange.wind_down = lambda: self._host.router.end_listens([call])
+        return self._start(exchange, server, call, stream)
+
+    async def _check_mirrors_first(self, exchange: Exchange, server: Server, call: Call, stream: Stream) -> None:
+        # What a tool mirrors would show that it exists, so one that is not granted is left for the router to refuse.
+        if not exchange.grant or exchange.grant.forbidden(call.method, call.params or {}) is None:
+            await self._mirrored.check(server, call, Headers(raw=exchange.scope["headers"]))
+        await finish(self._start(exchange, server, call, stream))
+
+    def _start(self, exchange: Exchange, server: Server, call: Call, stream: Stream) -> Rest:
         self._host.dispatch(server, call)
-        await answer(self._host, exchange, stream, call, status_of=_status_of)
+        return Answer(self._host, exchange, stream, call, False, (), _status_of).give()
 
     async def _notification(self, exchange: Exchange, server: Server, call: Call) -> None:
         version = exchange.header(b"mcp-protocol-version") or ""

@@ -2,9 +2,9 @@
 
 from moorage.cluster.node import Node
 from moorage.core.streams import STANDALONE, Standalone, Stream
-from moorage.fronts.http.answers import answer, open_stream
+from moorage.fronts.http.answers import Answer, open_stream
 from moorage.fronts.http.events import EVENT_STREAM, priming_event, reading
-from moorage.fronts.http.exchange import Exchange
+from moorage.fronts.http.exchange import Exchange, Rest, finish
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, quoted
@@ -27,16 +27,23 @@ class Streamable:
         self._host = node.host
         self._records = node.records
 
-    async def post(self, exchange: Exchange, server: Server, value: object) -> None:
+    def post(self, exchange: Exchange, server: Server, session_id: str | None, value: object) -> Rest:
         if isinstance(value, dict) and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
-            await self._initialize(exchange, server, wire.check(value))
-            return
-        session = None
-        if SESSION_HEADER in exchange.headers or server.spec.isolation != "stateless":
-            if SESSION_HEADER not in exchange.headers:
-                wire.check(value)
-            session = await self._session(exchange, server)
-            server = self._host.server_of(session)
+            return self._initialize(exchange, server, wire.check(value))
+        if session_id and (not server.keeps_sessions or self._host.sessions.get(session_id)):
+            session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
+            return self._accept(exchange, self._host.server_of(session), session, value)
+        if SESSION_HEADER not in exchange.headers:
+            if server.spec.isolation == "stateless":
+                return self._accept(exchange, server, None, value)
+            wire.check(value)
+        return self._accept_in_stored_session(exchange, server, value)
+
+    async def _accept_in_stored_session(self, exchange: Exchange, server: Server, value: object) -> None:
+        session = await self._session(exchange, server)
+        await finish(self._accept(exchange, self._host.server_of(session), session, value))
+
+    def _accept(self, exchange: Exchange, server: Server, session: Session | None, value: object) -> Rest:
         # The specification says which revision to assume where nothing names one.
         version = (session and session.version) or exchange.header(b"mcp-protocol-version") or wire.BATCH_VERSION
         messages = wire.check_batch(value, version)
@@ -56,9 +63,8 @@ class Streamable:
             elif session:
                 session.answer(message)
         if answered:
-            await answer(self._host, exchange, stream, answered, batch=isinstance(value, list))
-        else:
-            await exchange.acknowledge()
+            return Answer(self._host, exchange, stream, answered, type(value) is list).give()
+        return exchange.acknowledge()
 
     async def _initialize(self, exchange: Exchange, server: Server, message: Json) -> None:
         host = self._host
@@ -72,7 +78,7 @@ class Streamable:
         host.dispatch(server, call)
         if server.keeps_sessions:
             await self._record(session, call, stream)
-        await answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())])
+        await finish(Answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())]).give())
         if session.version is None:
             host.sessions.end(session, "its handshake failed")
 

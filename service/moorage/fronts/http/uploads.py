@@ -5,13 +5,9 @@ import time
 from typing import Any
 
 from moorage.core.host import Host
-from moorage.fronts.http.exchange import JSON, Exchange
+from moorage.fronts.http.exchange import JSON, Exchange, Gone
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, quoted
-
-
-class Gone(Exception):
-    """The client left before it had sent its request."""
 
 
 class Uploads:
@@ -22,12 +18,8 @@ class Uploads:
         self._reading: dict[Exchange, asyncio.Task[Any] | None] = {}
         host.chores.append(self._stop_the_slow)
 
-    async def read_json(self, exchange: Exchange) -> Any:
-        # A web page can post any other type to us without asking first.
-        content_type = exchange.headers.get(b"content-type", b"")
-        if content_type != JSON[1] and content_type.partition(b";")[0].strip().lower() != JSON[1]:
-            sent = quoted(content_type.decode("latin-1"))
-            raise HostError(415, f"The Content-Type is {sent}. Send `Content-Type: application/json`.")
+    async def read(self, exchange: Exchange) -> None:
+        _check_type(exchange)
         if (length := exchange.headers.get(b"content-length")) and int(length) > self._limit:
             raise wire.too_large(self._limit)
         self._reading[exchange] = task = asyncio.current_task()
@@ -51,7 +43,13 @@ class Uploads:
             self._reading.pop(exchange, None)
         if len(pieces) > 1:
             exchange.started = time.monotonic()  # The upload is the client's time, not the call's.
-        exchange.body = b"".join(pieces)
+        exchange.body, exchange.is_uploaded = b"".join(pieces), True
+
+    def parse(self, exchange: Exchange) -> Any:
+        if exchange.headers.get(b"content-type") != JSON[1]:
+            _check_type(exchange)
+        if len(exchange.body) > self._limit:
+            raise wire.too_large(self._limit)
         value = wire.parse(exchange.body, self._settings.max_json_depth)
         exchange.message_id = wire.id_of(value)
         return value
@@ -61,3 +59,11 @@ class Uploads:
         for exchange in [exchange for exchange in self._reading if exchange.started < since]:
             if task := self._reading.pop(exchange):
                 task.cancel()
+
+
+def _check_type(exchange: Exchange) -> None:
+    """A web page can post any other type to us without asking first."""
+    content_type = exchange.headers.get(b"content-type", b"")
+    if content_type.partition(b";")[0].strip().lower() != JSON[1]:
+        sent = quoted(content_type.decode("latin-1"))
+        raise HostError(415, f"The Content-Type is {sent}. Send `Content-Type: application/json`.")

@@ -107,7 +107,8 @@ class Child(Channel, asyncio.SubprocessProtocol):
         self._stderr = Lines(8 * LINE_CHARACTERS)
         self._process: asyncio.SubprocessTransport | None = None
         self._stdin: asyncio.WriteTransport | None = None
-        self._early: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._unwritten = bytearray()
         self._open_pipes = {1, 2}
         self._ending = asyncio.Event()
         self._exited = asyncio.Event()
@@ -146,20 +147,24 @@ class Child(Channel, asyncio.SubprocessProtocol):
         self._process, self.group = process, process.get_pid()
         _tell_reaper(process.get_pid())
         self._stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
-        if self._early and not self._stdin.is_closing():
-            self._stdin.write(b"".join(self._early))
-        self._early.clear()
+        self._write()
         return process
 
     def send(self, message: Json) -> None:
-        line = wire.encode(message) + b"\n"
-        if self._stdin is None:
-            self._early.append(line)
-        elif not self._stdin.is_closing():
-            self._stdin.write(line)
+        """The messages of one turn of the loop go as one write, since waking the child is most of a write's cost."""
+        if not self._unwritten:
+            self._loop.call_soon(self._write)
+        self._unwritten += wire.encode(message)
+        self._unwritten += b"\n"
+
+    def _write(self) -> None:
+        if self._stdin and self._unwritten:
+            lines, self._unwritten = self._unwritten, bytearray()
+            if not self._stdin.is_closing():
+                self._stdin.write(lines)
 
     def backlog(self) -> int:
-        return self._stdin.get_write_buffer_size() if self._stdin else sum(map(len, self._early))
+        return len(self._unwritten) + (self._stdin.get_write_buffer_size() if self._stdin else 0)
 
     def close(self) -> None:
         self._closing = True
@@ -170,6 +175,7 @@ class Child(Channel, asyncio.SubprocessProtocol):
             return
         group = self._process.get_pid()
         try:
+            self._write()
             self._stdin.close()
             await _within(GRACE_SECONDS, self._exited)
             deadline = time.monotonic() + GRACE_SECONDS

@@ -1,0 +1,182 @@
+"""The short way to the tools of an MCPServer that nothing has customised.
+
+Between a request and its tool the SDK builds a dozen objects that only middleware, or a tool that takes a context,
+could see. Where there is neither, they are left out. Anything unusual takes the SDK's way, and the SDK words every
+error. tests/unit/test_shortcuts.py compares the two. Like sdk.py, this depends on private names of the pinned version.
+"""
+
+import copy
+import functools
+from collections.abc import Awaitable
+from types import FunctionType
+from typing import Any
+
+import anyio
+import msgspec
+from mcp.server import MCPServer
+from mcp.server.connection import Connection
+from mcp.server.mcpserver.tools import Tool, ToolManager
+from mcp.server.mcpserver.utilities.func_metadata import ArgModelBase, FuncMetadata, _takes_text
+from mcp.server.request_state import RequestStateBoundary
+from mcp_types import CallToolResult, methods
+from pydantic import ValidationError
+
+from moorage.protocol import wire
+from moorage.protocol.call import Call
+from moorage.protocol.wire import Json
+from moorage.servers.python.context import CallContext
+from moorage.servers.python.kernel import MAX_ENVELOPE_BYTES, Runner, text_result
+
+_USUAL_PARAMS = frozenset({"name", "arguments", "_meta"})
+_SCALARS = (str, int, bool)
+# The methods that a shortcut leaves out. A subclass, or a library that instruments the SDK, may have replaced one.
+_OF_SERVER = ("_call_and_wrap_for_legacy", "_handle_call_tool", "call_tool", "_handle_list_tools", "list_tools")
+_OF_MANAGER = ("call_tool", "get_tool", "list_tools")
+_describe = msgspec.msgpack.Encoder(enc_hook=vars).encode
+
+
+def _is_stock(method: object) -> bool:
+    function = getattr(method, "__func__", method)
+    return type(function) is FunctionType and function.__globals__["__name__"].startswith("mcp.")
+
+
+@functools.lru_cache(maxsize=256)
+def _is_valid(meta: bytes, version: str) -> bool:
+    """Whether the revision has tool calls with this `_meta`. A client mostly sends the same each time."""
+    params = {"name": "", "_meta": wire.decode(meta)} if meta else {"name": ""}
+    try:
+        methods.validate_client_request("tools/call", version, params)
+    except (KeyError, ValueError):
+        return False
+    return True
+
+
+class _Plan:
+    """What the SDK works out about a tool at each call."""
+
+    def __init__(self, tool: Tool) -> None:
+        self.tool = tool
+        self.metadata = metadata = tool.fn_metadata
+        fields = metadata.arg_model.model_fields
+        self.is_plain = (
+            type(tool) is Tool
+            and type(metadata) is FuncMetadata
+            and not (tool.context_kwarg or tool.resolved_params or any(field.alias for field in fields.values()))
+            and (tool.output_schema is None or tool.output_schema.get("type") == "object")
+        )
+        self.validate = metadata.arg_model.__pydantic_validator__.validate_python
+        self.may_be_json = [name for name, field in fields.items() if not _takes_text(field)]
+        # The types of result that need no converting or checking.
+        self.is_structured = metadata.output_schema is not None and metadata.output_model is not None
+        self.scalars: tuple[type, ...] = () if self.is_structured else _SCALARS
+        if self.is_structured and metadata.wrap_output:
+            declared = metadata.output_model.model_fields["result"]
+            self.scalars = tuple(kind for kind in _SCALARS if declared.annotation is kind and not declared.metadata)
+
+    def keywords(self, arguments: Json) -> Json:
+        for name in self.may_be_json:
+            if type(arguments.get(name)) is str:
+                return self.metadata.validate_arguments(arguments)
+        keywords: Json = self.validate(arguments).__dict__
+        return keywords
+
+
+class Shortcuts:
+    def __init__(self, server: MCPServer) -> None:
+        self._server = server
+        self._kernel = kernel = server._lowlevel_server
+        self._manager = manager = server._tool_manager
+        self._shaper = Runner(kernel, Connection.from_envelope(wire.MODERN_VERSION, None, None), None)
+        self._plans: dict[str, _Plan] = {}
+        self._listings: dict[str, tuple[object, Json]] = {}
+        self._middleware = [step for step in kernel.middleware if type(step) is RequestStateBoundary]
+        left_out = [getattr(server, name) for name in _OF_SERVER] + [getattr(manager, name) for name in _OF_MANAGER]
+        stock = {"tools/call": (server._handle_call_tool,), "tools/list": server._handle_list_tools}
+        self._handlers = {
+            method: entry
+            for method, entry in kernel._request_handlers.items()
+            if method in stock and getattr(entry.handler, "args", entry.handler) == stock[method]
+            if all(map(_is_stock, [*left_out, Tool.run, getattr(entry.handler, "func", entry.handler)]))
+        }
+
+    def take(self, call: Call) -> Awaitable[Json] | None:
+        """The way to the call's result, or None for the SDK's."""
+        kernel, params, session = self._kernel, call.params or {}, call.session
+        entry = self._handlers.get(call.method)
+        if entry is None or entry is not kernel._request_handlers.get(call.method) or kernel._handler_wrappers:
+            return None
+        if kernel.middleware != self._middleware or not _USUAL_PARAMS.issuperset(params):
+            return None
+        meta = wire.encode(params["_meta"]) if "_meta" in params else b""
+        if len(meta) > MAX_ENVELOPE_BYTES or not _is_valid(meta, call.version):
+            return None
+        if session and session.version is None and not call.modern:
+            return None
+        if call.method == "tools/list":
+            return self._list(call)
+        name, arguments = params.get("name"), params.get("arguments", {})
+        if type(name) is not str or type(arguments) is not dict or (tool := self._manager._tools.get(name)) is None:
+            return None
+        plan = self._plans.get(name)
+        if plan is None or plan.tool is not tool or plan.metadata is not tool.fn_metadata:
+            self._plans = {name: plan for name, plan in self._plans.items() if name in self._manager._tools}
+            plan = self._plans[name] = _Plan(tool)
+        try:
+            return self._call(call, plan, plan.keywords(arguments)) if plan.is_plain else None
+        except Exception:
+            return None  # The tool has not run, so the SDK can find the same fault.
+
+    async def _call(self, call: Call, plan: _Plan, keywords: Json) -> Json:
+        tool = plan.tool
+        try:
+            value = await (tool.fn(**keywords) if tool.is_async else plan.metadata.call_fn(tool.fn, False, keywords))
+            if type(value) in plan.scalars:
+                text = value if type(value) is str else wire.encode(value).decode()
+                return self._shaper.complete(
+                    call.version, text_result([text], {"result": value} if plan.is_structured else None)
+                )
+            result: object = plan.metadata.convert_result(value)
+        except Exception as error:
+            return await self._replay(call, tool, error)
+        if isinstance(result, CallToolResult):
+            return self._shaper._serialize(call.method, call.version, result)
+        return await self._replay(call, tool, result)
+
+    def _replay(self, call: Call, tool: Tool, outcome: object) -> Awaitable[Json]:
+        """Takes the SDK's way after all, to a stand-in that only repeats what the tool returned or raised."""
+
+        async def repeat() -> object:
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+        bare = FuncMetadata(arg_model=ArgModelBase)
+        server = copy.copy(self._server)
+        server._tool_manager = ToolManager()
+        server._tool_manager._tools[call.param("name")] = tool.model_copy(
+            update={"fn": repeat, "is_async": True, "fn_metadata": bare}
+        )
+        runner = self._runner(call)
+        runner._wrap = lambda _: server._handle_call_tool  # type: ignore[method-assign, assignment]
+        return self._ask(runner, call)
+
+    async def _list(self, call: Call) -> Json:
+        """Nothing on the way out edits a result, so the same one serves for as long as the tools are the same."""
+        tools = [
+            (tool.name, tool.title, tool.description, tool.parameters, tool.output_schema, tool.annotations, tool.icons,
+             tool.meta)
+            for tool in self._manager._tools.values()
+        ]  # fmt: skip
+        key = _describe(tools), self._kernel.cache_hints.get(call.method)
+        known, result = self._listings.get(call.version, (None, {}))
+        if known != key:
+            result = await self._ask(self._runner(call), call)
+            self._listings[call.version] = key, result
+        return result
+
+    def _runner(self, call: Call) -> Runner:
+        return Runner(self._kernel, Connection.from_envelope(call.version, None, None), None)
+
+    def _ask(self, runner: Runner, call: Call) -> Awaitable[Json]:
+        result: Awaitable[Any] = runner.on_request(CallContext(call, anyio.CancelScope()), call.method, call.params)
+        return result
