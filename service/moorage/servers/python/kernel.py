@@ -33,12 +33,16 @@ class Runner(ServerRunner[Any]):
     def _serialize(self, method: str, version: str, result: HandlerResult) -> Json:
         """The SDK dumps a result, validates the dump against the revision's schema, and dumps that again."""
         if method == "tools/call" and type(result) is CallToolResult and (shaped := _plain_text(result)):
-            if version == wire.MODERN_VERSION:
-                shaped["resultType"] = "complete"
-            return self._stamp_server_info(version, shaped)
+            return self.complete(version, shaped)
         if method == "tools/list" and type(result) is ListToolsResult:
             return self._serialize_tools(version, result)
         return super()._serialize(method, version, result)
+
+    def complete(self, version: str, shaped: Json) -> Json:
+        if version != wire.MODERN_VERSION:
+            return shaped
+        shaped["resultType"] = "complete"
+        return self._stamp_server_info(version, shaped)
 
     def _serialize_tools(self, version: str, result: ListToolsResult) -> Json:
         """A server mostly lists the same tools each time."""
@@ -66,23 +70,27 @@ def _last_listing(server: object, version: str) -> dict[str, Any]:
     return {}
 
 
+def text_result(texts: list[str], structured: Json | None, is_error: bool = False) -> Json:
+    shaped: Json = {"content": [{"text": text, "type": "text"} for text in texts], "isError": is_error}
+    if structured is not None:
+        shaped["structuredContent"] = structured
+    return shaped
+
+
 def _plain_text(result: CallToolResult) -> Json | None:
     """The usual result, which is the same in every revision."""
-    structured, content = result.structured_content, []
+    structured, texts = result.structured_content, []
     if result.meta is not None or result.result_type != "complete" or type(result.is_error) is not bool:
         return None
     for block in result.content:
         if type(block) is not TextContent or block.annotations or block.meta is not None or type(block.text) is not str:
             return None
-        content.append({"text": block.text, "type": "text"})
-    shaped: Json = {"content": content, "isError": result.is_error}
+        texts.append(block.text)
     if type(structured) is dict:
-        shaped["structuredContent"] = to_jsonable_python(
-            structured, by_alias=True, exclude_none=True, inf_nan_mode="null"
-        )
+        structured = to_jsonable_python(structured, by_alias=True, exclude_none=True, inf_nan_mode="null")
     elif structured is not None or "structured_content" in result.model_fields_set:
         return None
-    return shaped
+    return text_result(texts, structured, result.is_error)
 
 
 def _init_context(self: Context[Any, Any], **given: Any) -> None:

@@ -1,4 +1,7 @@
-"""With kernel.py, every touch of a private name of the SDK or FastMCP. tests/unit/test_sdk_seams.py checks them."""
+"""With kernel.py and shortcuts.py, every touch of a private name of the SDK or FastMCP.
+
+tests/unit/test_sdk_seams.py checks them.
+"""
 
 import functools
 import logging
@@ -32,7 +35,7 @@ class Hosted:
     guarded_app: Callable[[], Starlette] | None = None
     # Tells the server's framework which front a call came through.
     announce: Callable[[str], object] | None = None
-    own_bus: object = None  # The bus for which an MCPServer made its own listen handler.
+    high_level: MCPServer | None = None
 
 
 def take_apart(target: object, reference: str) -> Hosted:
@@ -40,9 +43,7 @@ def take_apart(target: object, reference: str) -> Hosted:
         return Hosted(target)
     if isinstance(target, MCPServer):
         guarded = target.streamable_http_app if target.settings.auth or target._token_verifier else None
-        return Hosted(
-            target._lowlevel_server, list(target._custom_starlette_routes), guarded, own_bus=target._subscriptions
-        )
+        return Hosted(target._lowlevel_server, list(target._custom_starlette_routes), guarded, high_level=target)
     if "fastmcp" in sys.modules and isinstance(target, sys.modules["fastmcp"].FastMCP):
         return _take_apart_fastmcp(target)
     raise StartError(
@@ -100,7 +101,8 @@ def nothing_sees_listens(hosted: Hosted) -> bool:
     """Whether no code of the server's author could tell who serves `subscriptions/listen`."""
     kernel = hosted.kernel
     entry = kernel.get_request_handler("subscriptions/listen")
-    is_stock = entry is not None and type(entry.handler) is ListenHandler and entry.handler._bus is hosted.own_bus
+    own_bus = hosted.high_level and hosted.high_level._subscriptions
+    is_stock = entry is not None and type(entry.handler) is ListenHandler and entry.handler._bus is own_bus
     return is_stock and not kernel._handler_wrappers and all(type(m) is RequestStateBoundary for m in kernel.middleware)
 
 

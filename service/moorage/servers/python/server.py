@@ -28,6 +28,7 @@ from moorage.servers.python.bus import bridge_of
 from moorage.servers.python.context import CallContext, SessionChannel
 from moorage.servers.python.kernel import Runner, cheapen_contexts, connection_for
 from moorage.servers.python.load import load
+from moorage.servers.python.shortcuts import Shortcuts
 
 CLEANUP_SECONDS = 2
 KEPT_RUNNERS = 1024
@@ -41,6 +42,7 @@ class PythonServer(Server):
         cheapen_contexts()
         self._hosted = hosted = sdk.take_apart(load(spec.python, spec.cwd), spec.python)
         self._kernel = hosted.kernel
+        self._shortcuts: Shortcuts | None = None
         self._lifespan_state: Any = None
         self._lifespan_context = contextvars.Context()
         self._runners: OrderedDict[Session, None] = OrderedDict()
@@ -83,6 +85,8 @@ class PythonServer(Server):
             raise StartError(f"Its lifespan had not started after {self.start_timeout:g}s. {advice}") from None
         self._lifespan_context = contextvars.copy_context()
         sdk.drop_idle_tracing(self._kernel)
+        if self._hosted.high_level:
+            self._shortcuts = Shortcuts(self._hosted.high_level)
 
     def start(self, call: Call) -> None:
         is_listen = call.method == wire.LISTEN and call.modern and call.id is not None
@@ -121,27 +125,33 @@ class PythonServer(Server):
         if call.done:
             return
         current_call.set(call)
-        if self._hosted.announce:
-            self._hosted.announce(call.front)
-        scope = anyio.CancelScope()
-        context = CallContext(call, scope)
-        call.on_abort = context.cancel
-        runner = self._runner(call, context)
+        call.handed = time.monotonic()
+        shortcut = self._shortcuts.take(call) if self._shortcuts and call.id is not None else None
+        scope, runner = anyio.CancelScope(), None
         try:
             with scope:
-                if call.id is not None:
-                    call.handed = time.monotonic()
-                    call.finish(await runner.on_request(context, call.method, call.params))
-                elif call.modern and call.request:
-                    notify = modern_on_notify(self._kernel, self._lifespan_state, call.version)
-                    await notify(context, call.method, call.params)
+                if shortcut:
+                    call.on_abort = scope.cancel
+                    call.finish(await shortcut)
                 else:
-                    await runner.on_notify(context, call.method, call.params)
+                    context = CallContext(call, scope)
+                    call.on_abort, runner = context.cancel, self._runner(call, context)
+                    await self._through_kernel(call, context, runner)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._report(call, error)
         finally:
-            if (call.modern or call.session is None) and sdk.has_cleanup(runner.connection):
+            if runner and (call.modern or call.session is None) and sdk.has_cleanup(runner.connection):
                 await aclose_shielded(runner.connection)
+
+    async def _through_kernel(self, call: Call, context: CallContext, runner: Runner) -> None:
+        if self._hosted.announce:
+            self._hosted.announce(call.front)
+        if call.id is not None:
+            call.finish(await runner.on_request(context, call.method, call.params))
+        elif call.modern and call.request:
+            await modern_on_notify(self._kernel, self._lifespan_state, call.version)(context, call.method, call.params)
+        else:
+            await runner.on_notify(context, call.method, call.params)
 
     def _report(self, call: Call, error: BaseException) -> None:
         if known := handler_exception_to_error_data(error):

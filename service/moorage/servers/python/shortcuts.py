@@ -8,18 +8,17 @@ error. tests/unit/test_shortcuts.py compares the two. Like sdk.py, this depends 
 import copy
 import functools
 from collections.abc import Awaitable
+from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
 import anyio
-import msgspec
 from mcp.server import MCPServer
 from mcp.server.connection import Connection
 from mcp.server.mcpserver.tools import Tool, ToolManager
 from mcp.server.mcpserver.utilities.func_metadata import ArgModelBase, FuncMetadata, _takes_text
 from mcp.server.request_state import RequestStateBoundary
 from mcp_types import CallToolResult, methods
-from pydantic import ValidationError
 
 from moorage.protocol import wire
 from moorage.protocol.call import Call
@@ -32,7 +31,7 @@ _SCALARS = (str, int, bool)
 # The methods that a shortcut leaves out. A subclass, or a library that instruments the SDK, may have replaced one.
 _OF_SERVER = ("_call_and_wrap_for_legacy", "_handle_call_tool", "call_tool", "_handle_list_tools", "list_tools")
 _OF_MANAGER = ("call_tool", "get_tool", "list_tools")
-_describe = msgspec.msgpack.Encoder(enc_hook=vars).encode
+_listed = attrgetter("name", "title", "description", "parameters", "output_schema", "annotations", "icons", "meta")
 
 
 def _is_stock(method: object) -> bool:
@@ -113,7 +112,7 @@ class Shortcuts:
         if session and session.version is None and not call.modern:
             return None
         if call.method == "tools/list":
-            return self._list(call)
+            return None if params.keys() - {"_meta"} else self._list(call)
         name, arguments = params.get("name"), params.get("arguments", {})
         if type(name) is not str or type(arguments) is not dict or (tool := self._manager._tools.get(name)) is None:
             return None
@@ -162,16 +161,11 @@ class Shortcuts:
 
     async def _list(self, call: Call) -> Json:
         """Nothing on the way out edits a result, so the same one serves for as long as the tools are the same."""
-        tools = [
-            (tool.name, tool.title, tool.description, tool.parameters, tool.output_schema, tool.annotations, tool.icons,
-             tool.meta)
-            for tool in self._manager._tools.values()
-        ]  # fmt: skip
-        key = _describe(tools), self._kernel.cache_hints.get(call.method)
+        tools, hint = list(map(_listed, self._manager._tools.values())), self._kernel.cache_hints.get(call.method)
         known, result = self._listings.get(call.version, (None, {}))
-        if known != key:
+        if known != (tools, hint):
             result = await self._ask(self._runner(call), call)
-            self._listings[call.version] = key, result
+            self._listings[call.version] = copy.deepcopy((tools, hint)), result
         return result
 
     def _runner(self, call: Call) -> Runner:
