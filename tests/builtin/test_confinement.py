@@ -207,3 +207,12 @@ async def test_the_operator_can_allow_and_deny_more(root, monkeypatch):
         assert await workspace.files() == ["fixtures/test.key"]
         assert KEY_BODY in await workspace.text("read_summary", path="fixtures/test.key")
         assert "WORK_DIR_DENY" in await workspace.refusal("read_summary", path="customers/list.csv")
+
+
+@pytest.mark.parametrize("denied", ["a.sqlite, customers", "a.sqlite,customers/", " ./a.sqlite , ./customers/ "])
+async def test_a_deny_list_holds_however_it_is_spelt(root, monkeypatch, denied):
+    names = ["customers/list.csv", "a.sqlite"]
+    write(root, dict.fromkeys([*names, "open.txt"], "hunter2\n"))
+    monkeypatch.setenv("WORK_DIR_DENY", denied)
+    async with Client(server) as client:
+        await assert_withheld(Workspace(root, client), names)

@@ -44,8 +44,13 @@ def translate(glob: str) -> str:
 
 
 def compile_glob(glob: str) -> re.Pattern[str]:
-    """A caller's glob, which may also hold `{a,b}`. Use `fullmatch`."""
-    return re.compile("|".join(map(translate, _expand(glob))), re.DOTALL)
+    """A person's glob, which may also hold `{a,b}`, start with `./` or end in a slash. Use `fullmatch`."""
+    return re.compile("|".join(translate(_as_git_spells(choice)) for choice in _expand(glob)), re.DOTALL)
+
+
+def _as_git_spells(glob: str) -> str:
+    glob = glob[1:] if glob.startswith("./") else glob
+    return f"{glob}**" if glob.endswith("/") else glob
 
 
 def _expand(glob: str) -> list[str]:

@@ -68,6 +68,12 @@ def secret_content(path: str, data: bytes) -> str | None:
     return None
 
 
+def _any_of(listed: str) -> re.Pattern[str] | None:
+    """Globs separated by commas, with or without spaces."""
+    globs = ",".join(glob.strip() for glob in listed.split(","))
+    return compile_glob(f"{{{globs},}}") if globs else None
+
+
 @dataclass(frozen=True)
 class Secrets:
     """Paths are relative to the workspace."""
@@ -79,8 +85,7 @@ class Secrets:
 
     @classmethod
     def of(cls, own: Sequence[str], allow: str, deny: str) -> "Secrets":
-        allowed, denied = (compile_glob(f"{{{globs},}}") if globs else None for globs in (allow, deny))
-        return cls(frozenset(path.lower() for path in own), allowed, denied)
+        return cls(frozenset(path.lower() for path in own), _any_of(allow), _any_of(deny))
 
     def allows(self, path: str) -> bool:
         return bool(self.allowed and self.allowed.fullmatch(path))

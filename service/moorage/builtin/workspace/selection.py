@@ -23,10 +23,6 @@ def select(root: Root, folder: str, paths: list[str], pattern: str, deadline: De
         raise Refusal("The pattern leads outside the directory. Use a relative glob without `..`, such as src/**/*.py.")
     elif pattern.startswith("!"):
         raise Refusal("A pattern cannot exclude files. Name the ones you want, or write \\! for a literal `!`.")
-    elif pattern.startswith("./"):
-        pattern = pattern[1:]
-    if pattern.endswith("/"):
-        pattern += "**"
     matches = compile_glob(pattern).fullmatch
     ending = _ENDING.findall(pattern[::-1])[0][::-1]
     found = []
