@@ -56,6 +56,16 @@ def test_a_bad_handshake(change, words):
         assert words in doctor(server.mcp).only_failure("handshake", "server")[0]
 
 
+def test_a_gateway_that_times_out_before_the_test_stream_begins():
+    def respond(request, message):
+        if request.path == "/health":
+            return 200, {}, {"service": "moorage"}
+        return (504, {}, "Gateway Timeout") if request.path.startswith("/probe") else answer(message)
+
+    with faulty(respond) as server:
+        assert "HTTP 504" in doctor(server.mcp).only_failure("streaming", "proxy")[0]
+
+
 def test_a_web_page_is_not_taken_for_an_endpoint():
     with faulty(lambda *_: (200, {"content-type": "text/html"}, "<title>Sign in</title>")) as server:
         assert "'Sign in'" in doctor(server.mcp).only_failure("path", "client")[0]

@@ -54,11 +54,13 @@ async def _read_probe(web: Web, probe: URL, quiet: float, up_to: int) -> tuple[R
 
     url, seconds = probe.update_query(quiet=f"{quiet:g}"), quiet + web.visit.options.timeout
     reply = await web.fetch("GET", url, STREAM_HEADERS, fresh=True, until=enough, what="a test stream", seconds=seconds)
+    if reply.status == 504:  # A gateway that holds a stream back until it ends gave up on this one.
+        reply.trouble = reply.trouble or "cut"
     return reply, said
 
 
 def _is_refused(reply: Reply) -> bool:
-    return reply.status not in (0, 504) and reply.content_type != EVENT_STREAM
+    return reply.status not in (0, 504) and (reply.status, reply.content_type) != (200, EVENT_STREAM)
 
 
 async def probe_flow(web: Web, probe: URL) -> Finding | None:
