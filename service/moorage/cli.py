@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moorage import __version__
+from moorage.config.arguments import TakesCommand
 from moorage.doctor.command import doctor
 from moorage.protocol.errors import StartError
 
@@ -35,18 +36,6 @@ class _Group(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-class _Hosting(click.Command):
-    """A command that takes a TARGET. click drops `--`, which here tells a command from the other targets."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        if split == len(args) - 1:
-            raise click.UsageError("Give a command after `--`.", ctx)
-        rest = super().parse_args(ctx, args[:split])
-        ctx.params["command"] = tuple(args[split + 1 :])
-        return rest
-
-
 def _hosting(function: Callable[..., None]) -> click.Command:
     modes = click.Choice(["session", "caller", "shared", "stateless"])
     for decorate in (
@@ -55,7 +44,7 @@ def _hosting(function: Callable[..., None]) -> click.Command:
         click.argument("target", nargs=-1, metavar="[TARGET]"),
     ):
         function = decorate(function)
-    command: click.Command = main.command(cls=_Hosting, epilog=TARGETS)(function)
+    command: click.Command = main.command(cls=TakesCommand, epilog=TARGETS)(function)
     return command
 
 

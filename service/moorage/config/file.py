@@ -1,7 +1,6 @@
 """Reads the `mcpServers` files of Claude Desktop, Claude Code, Cursor and VS Code, as they are."""
 
 import difflib
-import logging
 import os
 import re
 from collections.abc import Iterable
@@ -12,12 +11,11 @@ import json5
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from moorage.config.arguments import is_header
 from moorage.config.settings import Seconds
 from moorage.config.targets import BUILTIN, Isolation, ServerSpec
 from moorage.config.variables import Variables
 from moorage.protocol.errors import StartError
-
-log = logging.getLogger(__name__)
 
 SECTIONS = ("mcpServers", "servers", "mcp")
 # Keys of other tools that look like a slip for one of ours.
@@ -151,7 +149,7 @@ def url_name(title: str) -> str:
 def checked_headers(given: dict[str, str], variables: Variables) -> dict[str, str]:
     headers = {key: variables.expand(value).strip() for key, value in given.items()}
     for key, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII) or not value.isprintable():
+        if not is_header(key, value):
             raise ValueError(f'The header "{key}" has a character that HTTP does not allow')
     return headers
 

@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs auth.")
     port: int = Field(3000, ge=1, le=65535, validation_alias="PORT", description="The port to listen on.")
     workers: PositiveInt = Field(1, description="Worker processes.")
+    # Listed here for the reference. The built-in server reads the variable itself.
     work_dir: AbsolutePath = Field(
         Path(), validation_alias="WORK_DIR", description="The folder that the built-in server reads."
     )

@@ -7,9 +7,7 @@ from yarl import URL
 from moorage.doctor.findings import Finding, failed, not_made, passed, warning
 from moorage.doctor.replies import Reply, describe
 from moorage.doctor.visit import Visit
-from moorage.doctor.web import Web
-from moorage.protocol import wire
-from moorage.servers.channels.http import decoded
+from moorage.doctor.web import Web, object_in
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 REFUSALS = (401, 403)
@@ -91,7 +89,7 @@ async def oauth(web: Web, anonymous: Reply) -> Finding:
 
 def _metadata(web: Web, url: URL, reply: Reply) -> Finding:
     visit, where = web.visit, web.visit.show(url)
-    document = wire.member({"it": decoded(reply.text.encode())}, "it")
+    document = object_in(reply.text.encode())
     if reply.status != 200 or not document:
         fix = f"Have the proxy pass {WELL_KNOWN} and all below it to the server, without auth."
         return failed(f"{where}, which the 401 names, got {describe(visit, reply)}.", "proxy", fix)

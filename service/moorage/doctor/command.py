@@ -2,31 +2,22 @@
 
 import json
 import math
-import re
 import sys
 from typing import Any
 
 import click
 
+from moorage.config.arguments import TakesCommand, is_header
+
 URL_SECONDS = 10
 COMMAND_SECONDS = 30  # npx and uvx may first download the server.
-
-
-class _Command(click.Command):
-    """click drops `--`, which here tells a command from a URL."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:split])
-        ctx.params["command"] = tuple(args[split + 1 :])
-        return rest
 
 
 def _headers(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     headers = {}
     for number, header in enumerate(given, 1):
         name, _, value = (part.strip() for part in header.partition(":"))
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value or not value.isprintable():
+        if not value or not is_header(name, value):
             raise click.BadParameter(f"Header {number} is not `Name: value` on one line. Is a variable in it empty?")
         headers[name.lower()] = value
     return headers
@@ -48,7 +39,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) ->
     return value
 
 
-@click.command(cls=_Command)
+@click.command(cls=TakesCommand)
 @click.argument("words", nargs=-1, metavar="URL | -- COMMAND ARGS...")
 @click.option("-H", "--header", "headers", multiple=True, metavar="'K: V'", callback=_headers, help="Send a header.")
 @click.option("--direct", metavar="URL", help="Repeat the checks here, without the proxy, and compare.")

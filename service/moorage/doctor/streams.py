@@ -14,10 +14,10 @@ from yarl import URL
 from moorage.doctor.findings import Finding, duration, failed, not_made, passed, warning
 from moorage.doctor.replies import READ_TIMEOUT_FIX, Reply, describe
 from moorage.doctor.transports import STREAM_HEADERS, Sse, Streamable
-from moorage.doctor.web import POST_HEADERS, Web, carries_answer
+from moorage.doctor.web import POST_HEADERS, Web, carries_answer, object_in
 from moorage.protocol import wire
 from moorage.protocol.wire import Json
-from moorage.servers.channels.http import Event, decoded
+from moorage.servers.channels.http import Event
 from moorage.servers.channels.links import EVENT_STREAM
 
 BUFFERING_FIX = (
@@ -29,17 +29,12 @@ LAST_PROBE_EVENT = 4
 GLANCE_SECONDS = 1
 
 
-def _object(data: bytes) -> Json:
-    value = decoded(data)
-    return value if isinstance(value, dict) else {}
-
-
 async def find_probe(web: Web) -> URL | None:
     """The address of Moorage's test stream, if this is Moorage."""
     base = web.url.path.rstrip("/").rpartition("/")[0]
     for folder in dict.fromkeys([base, base.rpartition("/")[0], ""]):
         health = await web.fetch("GET", web.at(f"{folder}/health"), until=lambda event: True)
-        if _object(health.text.encode()).get("service") == "moorage":
+        if object_in(health.text.encode()).get("service") == "moorage":
             return web.at(f"{base}/probe")
     return None
 
@@ -49,7 +44,7 @@ async def _read_probe(web: Web, probe: URL, quiet: float, up_to: int) -> tuple[R
     said: Json = {}
 
     def enough(event: Event) -> bool:
-        said.update(_object(event.data))
+        said.update(object_in(event.data))
         return said.get("n") == up_to
 
     url, seconds = probe.update_query(quiet=f"{quiet:g}"), quiet + web.visit.options.timeout

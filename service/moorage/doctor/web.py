@@ -25,6 +25,12 @@ Headers = dict[str, str]
 POST_HEADERS = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
 
 
+def object_in(text: bytes) -> Json:
+    """Empty, unless `text` is a JSON object."""
+    value = decoded(text)
+    return value if isinstance(value, dict) else {}
+
+
 def answer_in(value: object) -> Json | None:
     is_answer = isinstance(value, dict) and "jsonrpc" in value and "method" not in value
     return cast(Json, value) if is_answer else None
