@@ -46,6 +46,19 @@ recall_command_line() {
     done <.moorage/command-line
 }
 
+# For the commands that work on the stack which `make up` started.
+recall_settings() {
+    recall_command_line
+    compose version >/dev/null
+    read_settings
+}
+
+# Prints the id of one running container of this service.
+running() {
+    compose ps --quiet --status running "$1" | head -n 1 | grep . ||
+        fail "The stack is not running. Start it with \`make up\`."
+}
+
 # A line for a container's stdin, because any user of the machine can read a command's arguments. There is a line
 # even without a key, so that its reader never depends on Docker passing on the end of the input.
 offer_key() {

@@ -18,7 +18,7 @@ if [ -f .env ]; then read_settings; else environment=$(env); fi
 # Each file goes in front of the last, and Compose lets the later ones win.
 [ ! -f compose.override.yaml ] || set -- --file compose.override.yaml "$@"
 [ -z "$(setting TLS)" ] || is_off TLS || set -- --file compose.tls.yaml "$@"
-[ ! -f compose.observability.yaml ] || is_off DASHBOARDS || set -- --file compose.observability.yaml "$@"
+is_off DASHBOARDS || set -- --file compose.observability.yaml "$@"
 [ -z "$(setting MOORAGE_STORE_URL)" ] || set -- --file scripts/without-valkey.yaml "$@"
 [ -z "$(setting SERVICE_IMAGE)" ] || set -- --file compose.image.yaml "$@"
 [ -z "${CONFIG_FOLDER:-}" ] || set -- --file compose.config.yaml "$@"

@@ -70,11 +70,8 @@ finish() {
     rm -f "$lock"
 }
 
-recall_command_line
-compose version >/dev/null
-read_settings
-nginx=$(compose ps --quiet --status running nginx)
-[ -n "$nginx" ] || fail "The stack is not running. Start it with \`make up\`."
+recall_settings
+nginx=$(running nginx)
 project=$(label "$nginx" project)
 
 lock=.moorage/deploying

@@ -4,12 +4,9 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/common.sh
 
-recall_command_line
-compose version >/dev/null
-read_settings
-nginx=$(compose ps --quiet --status running nginx)
-service=$(compose ps --quiet --status running service | head -n 1)
-[ -n "$nginx" ] && [ -n "$service" ] || fail "The stack is not running. Start it with \`make up\`."
+recall_settings
+nginx=$(running nginx)
+service=$(running service)
 
 # On nginx's own network its address is a loopback one, which is the one name that the service always answers to.
 offer_key "$owner_key" | docker run --rm --interactive --network "container:$nginx" \

@@ -1,11 +1,7 @@
 #!/bin/sh
 # Installs the given lock file and Moorage itself into .venv, creating that if need be.
 set -eu
-
-fail() {
-    echo "$*" >&2
-    exit 1
-}
+. scripts/common.sh
 
 new_enough() {
     "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
