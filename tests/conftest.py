@@ -19,6 +19,11 @@ def pytest_configure(config):
         config.pluginmanager.register(NoSkips())
 
 
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
 class NoSkips:
     """On a machine that should have everything, a skip means that something went untested."""
 

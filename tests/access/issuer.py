@@ -3,27 +3,21 @@
 import base64
 import hashlib
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.mocks import Mock, QuietHandler
 
-class Issuer(ThreadingHTTPServer):
+
+class Issuer(Mock):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.key_fetches = 0
         self.authorization = None
         self.rotate()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def rotate(self):
         self.key, self.key_id = ec.generate_private_key(ec.SECP256R1()), str(time.time_ns())
@@ -34,14 +28,7 @@ class Issuer(ThreadingHTTPServer):
         return jwt.encode(claims, signed_with or self.key, "ES256", {"kid": key_id or self.key_id})
 
 
-def bearer(token):
-    return {"authorization": f"Bearer {token}"}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(QuietHandler):
     def reply(self, status, body, **headers):
         self.send_response(status)
         for name, value in {"content-type": "application/json", **headers}.items():
@@ -69,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(404, {})
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"])).decode()
+        body = self.body().decode()
         if self.path == "/register":
             self.reply(201, json.loads(body) | {"client_id": "a-client", "token_endpoint_auth_method": "none"})
             return

@@ -18,9 +18,9 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from moorage.access import oauth
 from moorage.config.settings import Settings
-from tests.access.issuer import Issuer, bearer
+from tests.access.issuer import Issuer
 from tests.cluster.deployments import wait_for_workers
-from tests.support.client import Client, Response, handshake
+from tests.support.client import Client, Response, bearer, handshake, status
 from tests.support.host import run, serve, wait_for
 from tests.support.targets import SAMPLE, children, is_running, plain
 
@@ -29,11 +29,6 @@ def keys(state, *words):
     done = run("keys", *words, env={"MOORAGE_STATE_DIR": state})
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
-
-
-def status_of(response):
-    with contextlib.closing(response):
-        return response.status
 
 
 @pytest.fixture(scope="module")
@@ -133,9 +128,8 @@ def test_each_front_and_method_with_each_credential(host, issuer, kind, credenti
             credential
         ]
         response = send(client, prepared)
-        assert status_of(response) == REFUSED.get(
-            credential, 404 if credential in STRANGERS and is_private else success
-        )
+        response.close()
+        assert response.status == REFUSED.get(credential, 404 if credential in STRANGERS and is_private else success)
     if credential in REFUSED:
         challenge = response.headers["www-authenticate"]
         error = {"none": None, "without the scope": "insufficient_scope"}.get(credential, "invalid_token")
@@ -145,16 +139,16 @@ def test_each_front_and_method_with_each_credential(host, issuer, kind, credenti
 
 
 def test_the_providers_keys_are_cached_and_follow_its_rotation(host, issuer):
-    def status(token):
-        return status_of(Response("POST", host.mcp, handshake(), bearer(token)))
+    def status_with(token):
+        return status(host.mcp, bearer(token), "POST", handshake())
 
-    assert {status(issuer.token(host.mcp, sub=f"warm-{n}")) for n in range(20)} == {200}
+    assert {status_with(issuer.token(host.mcp, sub=f"warm-{n}")) for n in range(20)} == {200}
     fetches = issuer.key_fetches
-    assert {status(issuer.token(host.mcp, sub=f"user-{n}")) for n in range(20)} == {200}
+    assert {status_with(issuer.token(host.mcp, sub=f"user-{n}")) for n in range(20)} == {200}
     assert issuer.key_fetches <= fetches + 1
     issuer.rotate()
-    assert {status(issuer.token(host.mcp)) for _ in range(4)} == {200}
-    assert status(issuer.token(host.mcp, key_id="never-published")) == 401
+    assert {status_with(issuer.token(host.mcp)) for _ in range(4)} == {200}
+    assert status_with(issuer.token(host.mcp, key_id="never-published")) == 401
 
 
 def test_under_a_prefix_the_401_leads_to_metadata_that_names_the_exact_endpoint(issuer):
@@ -168,7 +162,7 @@ def test_under_a_prefix_the_401_leads_to_metadata_that_names_the_exact_endpoint(
             assert metadata["resource"] == "https://mcp.example.com/team/mcp"
             assert metadata["authorization_servers"] == [issuer.url]
         token = bearer(issuer.token(metadata["resource"]))
-        assert status_of(Response("POST", f"{host.url}/team/mcp", handshake(), named | token)) == 200
+        assert status(f"{host.url}/team/mcp", named | token, "POST", handshake()) == 200
 
 
 def test_a_provider_that_is_down_gives_a_retryable_error_not_a_401():
@@ -195,8 +189,7 @@ class Storage:
         self.client = client
 
 
-@pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_the_official_client_logs_in_from_the_401_alone(host, issuer, anyio_backend):
+async def test_the_official_client_logs_in_from_the_401_alone(host, issuer):
     returned = {}
 
     async def visit(url):
@@ -223,7 +216,7 @@ def test_keys_are_added_and_revoked_without_a_restart_and_the_last_one_locks_the
         wait_for_workers(host, 2)
 
         def statuses(headers):
-            return {status_of(Response("GET", f"{host.url}/probe", None, headers)) for _ in range(12)}
+            return {status(f"{host.url}/probe", headers) for _ in range(12)}
 
         assert statuses({}) == {200}
         key = keys(tmp_path, "add", "alice")
@@ -248,14 +241,12 @@ def test_keys_are_added_and_revoked_without_a_restart_and_the_last_one_locks_the
 def test_hashes_that_one_machine_prints_admit_the_same_keys_on_another(tmp_path):
     key = keys(tmp_path, "add", "alice")
     with serve(SAMPLE, env={"MOORAGE_KEYS": keys(tmp_path, "list", "--hashes")}) as host:
-        assert status_of(Response("POST", host.mcp, handshake(), bearer(key))) == 200
-        assert status_of(Response("POST", host.mcp, handshake())) == 401
+        assert status(host.mcp, bearer(key), "POST", handshake()) == 200
+        assert status(host.mcp, None, "POST", handshake()) == 401
     assert json.loads((tmp_path / "keys.json").read_text())["format"] == 1
 
 
-@pytest.mark.anyio
-@pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_a_withdrawn_signing_key_is_refused_after_a_quiet_spell(anyio_backend, monkeypatch):
+async def test_a_withdrawn_signing_key_is_refused_after_a_quiet_spell(monkeypatch):
     with Issuer() as issuer:
         verifier = oauth.Verifier(Settings.model_construct(oauth_issuer=issuer.url))
         first, second = (issuer.token("us", sub=name).encode() for name in ("first", "second"))
@@ -276,7 +267,7 @@ def test_a_key_that_is_revoked_during_an_upload_gets_no_call(tmp_path):
         def slowly():
             yield body[:10]
             keys(tmp_path, "revoke", "alice")
-            wait_for(lambda: status_of(Response("GET", f"{host.url}/probe", None, key)) == 401)
+            wait_for(lambda: status(f"{host.url}/probe", key) == 401)
             yield body[10:]
 
         connection.request("POST", "/mcp", slowly(), key | {"content-type": "application/json"})

@@ -117,7 +117,7 @@ def test_a_caller_that_holds_every_instance_gives_way_to_another(connect):
     responses = [Response("POST", greedy.url, handshake(), headers) for _ in range(5)]
     assert all(is_refusal(response, 503, "MOORAGE_MAX_INSTANCES") for response in responses[3:])
     assert connect("sessions", "few").tool("add", a=1, b=1) == "2"
-    assert greedy.post(greedy.message("ping")).status == 404
+    assert greedy.ping() == 404
 
 
 @pytest.mark.parametrize("server", ["python", "child"])

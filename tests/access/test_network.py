@@ -1,16 +1,14 @@
 """Origins, addresses, and the pages that are for operators."""
 
 import base64
-import contextlib
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.client import Response, handshake
+from tests.support.client import Response, handshake, status
 from tests.support.host import key_of, keys_of, serve
+from tests.support.mocks import Mock, QuietHandler
 from tests.support.targets import SAMPLE
 
 CALL_A_TOOL = """async ([url, headers, opening]) => {
@@ -25,45 +23,29 @@ CALL_A_TOOL = """async ([url, headers, opening]) => {
 }"""
 
 
-class Blank(BaseHTTPRequestHandler):
+class Blank(QuietHandler):
     def do_GET(self):
         self.send_response(200)
         self.send_header("content-type", "text/html")
         self.end_headers()
 
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def site():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def status(url, headers=None, method="GET", body=None):
-    with contextlib.closing(Response(method, url, body, headers)) as response:
-        return response.status
-
 
 def test_a_page_calls_a_tool_from_an_allowed_origin_and_is_blocked_from_another():
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     with (
-        site() as allowed,
-        site() as other,
-        serve(SAMPLE, env=keys_of("web") | {"MOORAGE_ALLOWED_ORIGINS": allowed}) as host,
+        Mock(Blank) as allowed,
+        Mock(Blank) as other,
+        serve(SAMPLE, env=keys_of("web") | {"MOORAGE_ALLOWED_ORIGINS": allowed.url}) as host,
         sync_playwright() as playwright,
     ):
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
         outcomes = []
-        for origin in (allowed, other):
+        for origin in (allowed.url, other.url):
             page.goto(origin)
             outcomes.append(page.evaluate(CALL_A_TOOL, [host.mcp, key_of("web"), handshake()]))
         assert outcomes == ["5", "TypeError"]
-        refused = Response("POST", host.mcp, handshake(), {"origin": allowed})
-        assert (refused.status, refused.headers["access-control-allow-origin"]) == (401, allowed)
+        refused = Response("POST", host.mcp, handshake(), {"origin": allowed.url})
+        assert (refused.status, refused.headers["access-control-allow-origin"]) == (401, allowed.url)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 
 from moorage.config.source import FileSource
 from moorage.protocol.errors import StartError
-from tests.access.issuer import Issuer, bearer
-from tests.support.client import HTTP_FRONTS, Client, Response, handshake
+from tests.access.issuer import Issuer
+from tests.support.client import HTTP_FRONTS, Client, Response, bearer, handshake
 from tests.support.host import key_of, keys_of, serve, wait_for
 from tests.support.targets import SAMPLE, entry, plain, write_config
 
@@ -134,7 +134,7 @@ def test_an_edit_that_withdraws_a_grant_ends_the_callers_streams(host):
         write_config(host.config, SERVERS, callers={name: rule for name, rule in CALLERS.items() if name != "ci-*"})
         try:
             assert inbox.next() is None
-            assert client.post(client.message("ping")).status == 404
+            assert client.ping() == 404
             assert alice.tool("add", a=1, b=1) == "2"
         finally:
             write_config(host.config, SERVERS, callers=CALLERS)

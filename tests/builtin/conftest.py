@@ -6,11 +6,6 @@ from tests.builtin.support import Workspace
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def root(tmp_path, monkeypatch):
     """An empty WORK_DIR. Its parent is free for what must stay out of reach."""
     root = tmp_path.resolve() / "work"

@@ -9,13 +9,11 @@ from pathlib import Path
 from textwrap import dedent
 
 import anyio
-from hypothesis import HealthCheck, settings
 from mcp import Client
 
 from moorage.builtin.workspace.stamps import settled, stamp
 
 MAX_REPLY_BYTES = 32_000
-QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 # Random-looking bytes in a key's wrapping, put together here so that this file is not taken for one.
 KEY_BODY = base64.b64encode(bytes(range(48))).decode()

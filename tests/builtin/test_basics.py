@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from moorage.builtin.calculator import evaluate
 from moorage.builtin.errors import Refusal
-from tests.builtin.support import QUICK
+from tests.support.values import seeded
 
 FAMILY = "👨\u200d👩\u200d👧"
 
@@ -100,7 +100,7 @@ def test_what_cannot_be_computed_is_refused_with_the_cause(expression, cause):
 TOKENS = [*"+-*/^%(),", "0", "9", "999", "1e300", ".5", "pi", "sqrt(", "factorial(", "round(", "pow(", "min(", "log("]
 
 
-@settings(QUICK, max_examples=500)
+@settings(seeded, max_examples=500)
 @given(st.lists(st.sampled_from(TOKENS), max_size=10).map(" ".join))
 def test_any_expression_gives_a_bounded_number_or_a_refusal(expression):
     try:

@@ -11,7 +11,8 @@ from mcp import Client, MCPError
 from moorage.builtin import server
 from moorage.builtin.errors import Refusal
 from moorage.builtin.workspace.root import Root
-from tests.builtin.support import KEY, KEY_BODY, QUICK, Workspace, write
+from tests.builtin.support import KEY, KEY_BODY, Workspace, write
+from tests.support.values import seeded
 
 FILE_TOOLS = [("read_summary", {}), ("file_stats", {}), ("analyze_file", {"analysisType": "structure"})]
 TREE_TOOLS = [("search_files", {"pattern": "*"}), ("search_code", {"query": "x"}), ("analyze_project", {})]
@@ -87,7 +88,7 @@ async def test_harmless_paths_that_look_suspicious_are_served(workspace):
     assert await workspace.files("*.txt") == ["alias.txt", "src/x.txt"]
 
 
-@QUICK
+@seeded
 @given(st.lists(st.sampled_from(["..", ".", "", "src", "up", "loop", "linked", "link.py", "private.py", "work"])))
 def test_whatever_resolves_is_inside(root, outside, names):
     confined = Root.from_environment(os.environ)

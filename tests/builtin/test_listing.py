@@ -15,7 +15,8 @@ from moorage.builtin.deadline import Deadline
 from moorage.builtin.workspace import listing
 from moorage.builtin.workspace.globs import compile_glob
 from moorage.builtin.workspace.root import Root
-from tests.builtin.support import QUICK, Workspace, git, git_files, write
+from tests.builtin.support import Workspace, git, git_files, write
+from tests.support.values import seeded
 
 SOURCES = ["main.py", "src/app.ts", "src/deep/view.tsx", "src/util.py", "tests/test_util.py"]
 
@@ -183,7 +184,7 @@ RULES = st.builds(
 )
 
 
-@settings(QUICK, max_examples=150)
+@settings(seeded, max_examples=150)
 @given(st.lists(st.lists(NAMES, min_size=1, max_size=4), min_size=8), st.lists(RULES, max_size=4), st.lists(RULES))
 def test_any_ignore_rules_give_what_git_gives(paths, outer, inner):
     with tempfile.TemporaryDirectory() as folder:
@@ -197,7 +198,7 @@ def test_any_ignore_rules_give_what_git_gives(paths, outer, inner):
         assert listings.of("", False, Deadline()).files == git_files(root)
 
 
-@settings(QUICK, max_examples=500)
+@settings(seeded, max_examples=500)
 @given(st.text("ab*?.", min_size=1, max_size=8), st.text("ab.", min_size=1, max_size=8))
 def test_a_name_glob_agrees_with_fnmatch(glob, name):
     assert bool(compile_glob(glob).fullmatch(f"folder/{name}")) == fnmatch.fnmatchcase(name, glob)

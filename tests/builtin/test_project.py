@@ -14,8 +14,9 @@ from mcp import Client
 
 from moorage.builtin import deadline
 from moorage.builtin.analysis.graph import shortest_cycle, tangles
-from tests.builtin.support import QUICK, Workspace, until, write
+from tests.builtin.support import Workspace, until, write
 from tests.support.host import serve
+from tests.support.values import seeded
 
 BRANCHY = "def branchy(a):\n" + "    if a: pass\n" * 12
 # Each takes the parser a good part of a second.
@@ -176,7 +177,7 @@ async def test_the_workspaces_code_is_never_imported(workspace, monkeypatch):
     assert not (workspace.root / "ran").exists()
 
 
-@QUICK
+@seeded
 @given(st.dictionaries(st.sampled_from("abcdefg"), st.sets(st.sampled_from("abcdefg"), max_size=3)))
 def test_tangles_are_the_nodes_that_reach_each_other(graph):
     reach = {node: set(graph.get(node, ())) | {node} for node in "abcdefg"}

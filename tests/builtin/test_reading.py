@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.builtin.workspace.text import read_lines
-from tests.builtin.support import QUICK
+from tests.support.values import seeded
 
 TEXT = "def 问候():\n    # 你好\n    return 1\n"
 
@@ -42,7 +42,7 @@ async def test_following_the_notes_gives_the_whole_file(workspace, text):
     assert read == text
 
 
-@QUICK
+@seeded
 @given(st.lists(st.text("ab\n", min_size=1), max_size=6), st.integers(1, 5), st.integers(1, 4), st.integers(1, 4))
 def test_an_excerpt_does_not_depend_on_where_reads_end(chunks, first, count, column):
     lines = "".join(chunks).splitlines()

@@ -1,9 +1,8 @@
 """What the cluster tests host, and how they wait for it."""
 
 import contextlib
-import json
 
-from tests.support.client import Response
+from tests.support.client import status
 from tests.support.host import serve, wait_for
 from tests.support.store import ValkeyServer
 from tests.support.targets import SAMPLE, entry, plain, workers, write_config
@@ -14,19 +13,15 @@ CHILDREN = {f"child-{mode}": entry(plain("old"), isolation=mode) for mode in MOD
 NEW_CHILDREN = {f"new-{mode}": entry(plain("new"), isolation=mode) for mode in ("session", "stateless")}
 
 
-def records(host):
-    return [json.loads(line) for line in host.log().splitlines() if line.startswith("{")]
-
-
 def errors(host):
-    return [record for record in records(host) if record["level"] in ("error", "critical")]
+    return [record for record in host.records() if record["level"] in ("error", "critical")]
 
 
 def wait_for_workers(host, count):
     """/ready speaks for one worker. This waits until each has said that it serves."""
 
     def serving():
-        said = {record["pid"] for record in records(host) if record["message"].startswith("Serving at")}
+        said = {record["pid"] for record in host.records() if record["message"].startswith("Serving at")}
         running = {worker.pid for worker in workers(host)}
         return running if len(running) == count and running <= said else None
 
@@ -48,9 +43,7 @@ def two_nodes(folder, servers, **env):
         yield store, *(stack.enter_context(node(folder, servers, 1, **env)) for _ in range(2))
 
 
-def status(url):
-    try:
-        with contextlib.closing(Response("GET", url)) as response:
-            return response.status
-    except OSError:
-        return None
+def readiness(host):
+    """The status of /ready, or None if nothing listens."""
+    with contextlib.suppress(OSError):
+        return status(f"{host.url}/ready")

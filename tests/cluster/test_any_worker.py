@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cluster.deployments import CHILDREN, NEW_CHILDREN, PYTHON, errors, node, two_nodes
+from tests.support.balancer import Balancer
 from tests.support.client import ANSWERS, HTTP_FRONTS, Client, text_of
 from tests.support.host import wait_for
-from tests.support.store import Balancer
 
 SERVERS = PYTHON | CHILDREN | NEW_CHILDREN
 
@@ -79,8 +79,7 @@ def test_elicitation_and_sampling_always_complete(base, front, server):
 def test_a_cancellation_reaches_its_call(base, front, server, tmp_path):
     with connect(base, front, server) as client:
         for attempt in range(3):
-            call = client.start("hold", gate=str(tmp_path / str(attempt)))
-            call.until("notifications/progress")
+            call = client.hold(tmp_path / str(attempt))
             client.cancel(call)
             wait_for((tmp_path / f"{attempt}.cancelled").exists)
 
@@ -91,7 +90,7 @@ def test_delete_ends_a_session_on_every_worker(base, server):
         for _ in range(8):
             client.tool("add", a=1, b=1)
         assert client.delete().status == 200
-        assert {client.post(client.message("ping")).status for _ in range(12)} == {404}
+        assert {client.ping() for _ in range(12)} == {404}
 
 
 @pytest.mark.parametrize("front", ["sessions", "stateless"])

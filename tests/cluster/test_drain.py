@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.cluster.deployments import CHILDREN, MODES, PYTHON, errors, node, status, two_nodes, wait_for_workers
+from tests.cluster.deployments import CHILDREN, MODES, PYTHON, errors, node, readiness, two_nodes, wait_for_workers
 from tests.support.client import ANSWERS, HTTP_FRONTS, Client, text_of
 from tests.support.host import ROOT, serve, wait_for
 from tests.support.targets import SAMPLE, children, is_running, plain, remote, workers
@@ -31,7 +31,7 @@ def wait_until_gone(processes):
 
 def terminate(host):
     host.process.terminate()
-    wait_for(lambda: status(f"{host.url}/ready") == 503)
+    wait_for(lambda: readiness(host) == 503)
 
 
 @pytest.mark.parametrize("order", ["HUP", "TERM"])
@@ -106,7 +106,7 @@ def test_after_a_reload_sessions_go_on_or_end_as_their_mode_says(tmp_path):
         wait_for(lambda: clients["shared"].tool("pid") != shared)
         assert not is_running(shared)
         wait_until_gone(old + old_children)
-        statuses = {mode: client.post(client.message("ping")).status for mode, client in clients.items()}
+        statuses = {mode: client.ping() for mode, client in clients.items()}
         assert statuses == {"session": 404, "caller": 404, "shared": 200, "stateless": 200}
         for client in (clients["shared"], clients["stateless"]):
             assert client.unrelated.next() is None
@@ -120,8 +120,7 @@ def test_a_busy_instance_on_a_draining_worker_still_takes_new_clients_on_every_f
     gate = tmp_path / "gate"
     with node(tmp_path, CHILDREN, 1, **PATIENT) as host, Client("stateless", f"{host.url}/{server}") as busy:
         instance = busy.tool("pid")
-        call = busy.start("hold", gate=str(gate))
-        call.until("notifications/progress")
+        call = busy.hold(gate)
         old = reload(host)
         host.logged("Draining")
         for front in HTTP_FRONTS:
@@ -199,8 +198,7 @@ def test_idle_streams_end_cleanly_and_do_not_hold_up_the_exit(tmp_path):
 
 def test_a_call_that_outlasts_the_drain_gets_a_named_error(tmp_path):
     with serve(SAMPLE, env={"MOORAGE_DRAIN_SECONDS": 0.5}) as host, Client("sessions", host.url) as client:
-        call = client.start("hold", gate=str(tmp_path / "never"))
-        call.until("notifications/progress")
+        call = client.hold(tmp_path / "never")
         host.process.terminate()
         assert "MOORAGE_DRAIN_SECONDS" in client.finish(call)["error"]["message"]
         assert host.process.wait(20) == 0
@@ -214,7 +212,7 @@ def test_a_stateless_servers_sessions_survive_a_full_restart_and_others_get_404(
         for mode, client in clients.items():
             client.url = f"{host.url}/python-{mode}/mcp"
         assert json.loads(clients["stateless"].tool("ask")) == ANSWERS["elicitation/create"]
-        assert clients["session"].post(clients["session"].message("ping")).status == 404
+        assert clients["session"].ping() == 404
 
 
 def test_a_failed_reload_keeps_the_old_workers_and_a_later_one_succeeds(tmp_path):
@@ -227,7 +225,7 @@ def test_a_failed_reload_keeps_the_old_workers_and_a_later_one_succeeds(tmp_path
         wait_for(lambda: client.tool("pid") == pid and "The reload failed" in host.log(), 60)
         assert "a bad deploy" in host.log()
         wait_for(lambda: len(workers(host)) == 1)
-        assert (client.tool("pid"), status(f"{host.url}/ready")) == (pid, 200)
+        assert (client.tool("pid"), readiness(host)) == (pid, 200)
 
         module.write_text(source.replace("a + b", "a * b"))
         wait_until_gone(reload(host))
@@ -238,8 +236,7 @@ def test_a_failed_reload_keeps_the_old_workers_and_a_later_one_succeeds(tmp_path
 def test_a_worker_that_crashes_while_another_drains_is_replaced(tmp_path):
     gate = tmp_path / "gate"
     with node(tmp_path, CHILDREN, 1, **PATIENT) as host, Client("sessions", f"{host.url}/child-session") as client:
-        call = client.start("hold", gate=str(gate))
-        call.until("notifications/progress")
+        call = client.hold(gate)
         (old,) = reload(host)
         (new,) = wait_for_workers(host, 2) - {old.pid}
         os.kill(new, signal.SIGKILL)
@@ -262,8 +259,7 @@ def test_a_draining_node_passes_new_calls_to_another(tmp_path):
         Client("sessions", f"{one.url}/child-stateless") as client,
     ):
         pid = client.tool("pid")
-        call = client.start("hold", gate=str(gate))
-        call.until("notifications/progress")
+        call = client.hold(gate)
         terminate(one)
         assert client.tool("pid") != pid
         gate.touch()

@@ -10,10 +10,10 @@ import pytest
 import valkey
 from mcp import Client as OfficialClient
 
-from tests.cluster.deployments import CHILDREN, PYTHON, node, records, status, two_nodes, wait_for_workers
+from tests.cluster.deployments import CHILDREN, PYTHON, node, readiness, two_nodes, wait_for_workers
+from tests.support.balancer import Balancer
 from tests.support.client import ANSWERS, Client, Response, handshake, text_of
 from tests.support.host import serve, wait_for
-from tests.support.store import Balancer
 from tests.support.targets import SAMPLE, children, is_running, workers
 
 
@@ -29,7 +29,7 @@ def _recovered(request):
     if "nodes" in request.fixturenames:
         for host in request.getfixturevalue("nodes")[1:]:
             wait_for_workers(host, 1)
-            wait_for(lambda host=host: status(f"{host.url}/ready") == 200)
+            wait_for(lambda host=host: readiness(host) == 200)
 
 
 def through(host, client):
@@ -41,12 +41,6 @@ def owner_and_other(hosts, child_pid):
     return sorted(hosts, key=lambda host: int(child_pid) not in [child.pid for child in children(host)])
 
 
-def held(client, gate):
-    call = client.start("hold", gate=str(gate))
-    call.until("notifications/progress")
-    return call
-
-
 def test_killing_a_worker_fails_its_calls_at_once_and_no_others(tmp_path):
     gate = tmp_path / "gate"
     with node(tmp_path, CHILDREN, 3) as host, contextlib.ExitStack() as stack:
@@ -54,7 +48,7 @@ def test_killing_a_worker_fails_its_calls_at_once_and_no_others(tmp_path):
         for _ in range(24):
             client = stack.enter_context(Client("sessions", f"{host.url}/child-session"))
             owner = psutil.Process(int(client.tool("pid"))).ppid()
-            call = held(client, gate)
+            call = client.hold(gate)
             port = call.response._socket.getsockname()[1]
             (carrier,) = [
                 w.pid for w in workers(host) if any(c.raddr and c.raddr.port == port for c in w.net_connections())
@@ -75,7 +69,7 @@ def test_killing_a_worker_fails_its_calls_at_once_and_no_others(tmp_path):
             if victim.pid not in (owner, carrier):
                 assert text_of(client.finish(call)) == "released"
             elif owner == victim.pid:
-                assert client.post(client.message("ping")).status == 404
+                assert client.ping() == 404
         wait_for(lambda: not any(is_running(orphan.pid) for orphan in orphans))
         assert len((tmp_path / "gate.ledger").read_text().splitlines()) == len(calls)
 
@@ -85,7 +79,7 @@ def test_a_call_on_an_sse_stream_gets_a_named_error_when_its_owner_is_killed(nod
     with Client("stateless", f"{hosts[0].url}/child-shared") as client:
         owner, other = owner_and_other(hosts, client.tool("pid"))
     with Client("sse", f"{other.url}/child-shared") as client:
-        call = held(client, tmp_path / "gate")
+        call = client.hold(tmp_path / "gate")
         workers(owner)[0].kill()
         assert "died" in client.finish(call)["error"]["message"]
 
@@ -95,7 +89,7 @@ def test_a_shared_server_moves_when_its_owner_is_killed_and_sessions_go_on(nodes
     with Client("sessions", f"{hosts[0].url}/child-shared") as client:
         first = int(client.tool("pid"))
         owner, other = owner_and_other(hosts, first)
-        call = held(through(other, client), tmp_path / "gate")
+        call = through(other, client).hold(tmp_path / "gate")
         workers(owner)[0].kill()
         began = time.monotonic()
         assert "died" in client.finish(call)["error"]["message"]
@@ -130,7 +124,7 @@ def test_without_the_store_what_can_go_on_does_and_the_rest_returns_with_it(node
         last_id = next(event for event in events if event.get("data"))["id"]
 
         store.stop()
-        wait_for(lambda: status(f"{one.url}/ready") == status(f"{other.url}/ready") == 503)
+        wait_for(lambda: readiness(one) == readiness(other) == 503)
         assert [event for event in events if event.get("data")] == []
         assert [client.tool("add", a=1, b=1) for client in (through(one, pinned), kept, modern)] == ["2"] * 3
         for refusal in (
@@ -143,7 +137,7 @@ def test_without_the_store_what_can_go_on_does_and_the_rest_returns_with_it(node
         (tmp_path / "gate").touch()
 
         store.start()
-        wait_for(lambda: status(f"{one.url}/ready") == status(f"{other.url}/ready") == 200)
+        wait_for(lambda: readiness(one) == readiness(other) == 200)
         assert [text_of(message) for message in pinned.get(last_id).messages()] == ["released"]
         assert kept.tool("add", a=1, b=1) == "2"
         assert {through(host, shared).tool("pid") for host in (one, other)} == {instance}
@@ -179,12 +173,11 @@ def test_a_paused_node_loses_its_instance_and_stops_it_on_waking(nodes):
         finally:
             worker.send_signal(signal.SIGCONT)
         wait_for(lambda: not is_running(first))
-        wait_for(lambda: status(f"{owner.url}/ready") == 200)
+        wait_for(lambda: readiness(owner) == 200)
         assert through(owner, client).tool("pid") == second != str(first)
 
 
-@pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_the_official_client_resumes_a_cut_stream_on_another_node(nodes, tmp_path, anyio_backend):
+async def test_the_official_client_resumes_a_cut_stream_on_another_node(nodes, tmp_path):
     _, one, other = nodes
     gate, steps = tmp_path / "gate", []
 
@@ -204,5 +197,5 @@ async def test_the_official_client_resumes_a_cut_stream_on_another_node(nodes, t
 def test_a_tool_that_blocks_the_event_loop_is_named():
     with serve(SAMPLE) as host, Client("stateless", host.url) as client:
         client.tool("block", seconds=2)
-        (warning,) = [record["message"] for record in records(host) if "blocking" in record["message"]]
+        (warning,) = [record["message"] for record in host.records() if "blocking" in record["message"]]
         assert "'block'" in warning and "sample.py" in warning

@@ -14,11 +14,6 @@ from moorage.store.valkey import Valkey
 from tests.support.store import PASSWORD, ValkeyServer
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 class Member:
     def __init__(self, store):
         self.store = store

@@ -1,7 +1,6 @@
 """The official suite passes through Moorage exactly as it does under the SDK's own transport."""
 
 import contextlib
-import socket
 import subprocess
 import sys
 
@@ -10,16 +9,12 @@ import pytest
 from tests.conformance.suite import RESUMPTION, assert_conformant
 from tests.support.host import ROOT, free_port, serve, wait_for
 from tests.support.node import require_node
+from tests.support.targets import is_listening
 
 # As a child, the fixture is started anew for each of some thirty sessions.
 pytestmark = [pytest.mark.conformance, pytest.mark.timeout(300)]
 
 FIXTURE = "tests/servers/conformance.py"
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager
@@ -29,7 +24,7 @@ def under_the_sdk(*removed_tools):
     command = [sys.executable, "-m", "tests.conformance.reference", str(port), *removed_tools]
     with subprocess.Popen(command, cwd=ROOT) as process:
         try:
-            wait_for(lambda: listens(port), 60, "the SDK's server")
+            wait_for(lambda: is_listening(port), 60, "the SDK's server")
             yield f"http://127.0.0.1:{port}/mcp"
         finally:
             process.kill()

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import os
 import re
-import shutil
 import signal
 import subprocess
 import textwrap
@@ -14,6 +13,7 @@ import pytest
 from moorage.config.settings import Settings
 from moorage.config.source import FileSource
 from tests.docs import reference
+from tests.e2e.stack import copy_repository
 from tests.support.host import ROOT, environment, free_port, wait_for
 from tests.support.targets import is_listening
 
@@ -40,9 +40,7 @@ def shell(script, cwd, env):
 @pytest.mark.timeout(600)
 def test_the_readmes_first_screen_works_from_a_fresh_clone(tmp_path):
     clone, env = tmp_path / "a clone", environment(tmp_path / "state", {"PORT": free_port()})
-    for name in subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")[:-1]:
-        (clone / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, clone / name)
+    copy_repository(clone)
     start, call, _ = blocks("README.md", "sh")
     with shell(start, clone, env) as server:
         wait_for(lambda: server.poll() is not None or is_listening(int(env["PORT"])), 540, "make run")

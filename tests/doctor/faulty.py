@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.mocks import Mock, QuietHandler
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "faulty"}}
 TOOL = {"name": "noop", "inputSchema": {"type": "object"}}
@@ -21,9 +21,9 @@ def answer(message, results=None):
 def faulty(respond):
     """`respond(request, message)` gives each reply. The server keeps every request in `seen`."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_POST(self):
-            self.message = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+            self.message = json.loads(self.body() or "{}")
             server.seen.append(self)
             status, headers, body = respond(self, self.message)
             kind = "text/plain" if isinstance(body, str) else "application/json"
@@ -35,17 +35,6 @@ def faulty(respond):
 
         do_GET = do_DELETE = do_OPTIONS = do_POST
 
-        def log_message(self, *_):
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 64
-
-    with Server(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        server.mcp = f"{server.url}/mcp"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    with Mock(Handler) as server:
+        server.seen, server.mcp = [], f"{server.url}/mcp"
+        yield server

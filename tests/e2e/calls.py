@@ -6,10 +6,7 @@ import re
 import httpx2
 
 from tests.clients.official import STATELESS
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
+from tests.support.client import bearer
 
 
 def request(tool, arguments=None, headers=None):

@@ -8,8 +8,9 @@ import httpx2
 import pytest
 
 from tests.clients.official import CLIENTS, call
-from tests.e2e.calls import accepts, bearer, post
+from tests.e2e.calls import accepts, post
 from tests.e2e.stack import FRONTS, address, checkout, run, share
+from tests.support.client import bearer
 from tests.support.host import wait_for
 
 KEY_FILE = ".moorage/stack-key"

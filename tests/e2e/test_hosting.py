@@ -10,8 +10,8 @@ import httpx2
 import pytest
 
 from tests.clients.official import connect
-from tests.e2e.calls import bearer
 from tests.e2e.stack import address, checkout, run, share
+from tests.support.client import bearer
 from tests.support.host import ROOT, wait_for
 
 SERVERS = Path(__file__).with_name("servers")

@@ -8,8 +8,9 @@ import httpx2
 import pytest
 
 from moorage.config.settings import Settings
-from tests.e2e.calls import accepts, bearer, post, request, result_of
+from tests.e2e.calls import accepts, post, request, result_of
 from tests.e2e.stack import run, share
+from tests.support.client import bearer
 
 
 def refusal(stack, *args):

@@ -5,9 +5,9 @@ import re
 import httpx2
 import pytest
 
-from tests.e2e.calls import bearer, post
+from tests.e2e.calls import post
 from tests.e2e.stack import checkout, run
-from tests.support.client import Client
+from tests.support.client import Client, bearer
 
 PUBLIC_URL = "https://mcp.example.com/team/tools"
 HOST = {"Host": "mcp.example.com"}

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from tests.e2e.calls import bearer, post
+from tests.e2e.calls import post
 from tests.e2e.stack import checkout, share
-from tests.support.client import Client
+from tests.support.client import Client, bearer
 from tests.support.host import ROOT, free_port, wait_for
 from tests.support.targets import entry, write_config
 

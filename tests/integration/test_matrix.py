@@ -100,8 +100,7 @@ def test_the_servers_question_is_answered(client, tool, method):
 
 
 def test_a_cancelled_call_stops(client, tmp_path):
-    call = client.start("hold", gate=str(tmp_path / "gate"))
-    call.until("notifications/progress")
+    call = client.hold(tmp_path / "gate")
     client.cancel(call)
     wait_for((tmp_path / "gate.cancelled").exists)
     assert client.tool("add", a=1, b=1) == "2"

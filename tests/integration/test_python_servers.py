@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.client import HTTP_FRONTS, Client, Response, handshake, refusal, request, text_of
+from tests.support.client import HTTP_FRONTS, Client, Response, bearer, handshake, refusal, request, text_of
 from tests.support.host import run
 from tests.support.targets import remote, serve_all, statuses
 
@@ -21,10 +21,6 @@ def host(tmp_path_factory):
         yield host
     events = sorted(ledger.read_text().splitlines())
     assert events == sorted(f"{kind} {event}" for kind in KINDS for event in ("started", "stopped"))
-
-
-def bearer(token):
-    return {"authorization": f"Bearer {token}"}
 
 
 def what_two_callers_see(front, base):

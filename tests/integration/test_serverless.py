@@ -2,13 +2,12 @@
 
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.support.client import Client, Response, handshake, request, text_of
 from tests.support.host import ROOT, environment, key_of, keys_of
+from tests.support.mocks import Mock, QuietHandler
 
 # Serves one request, from stdin to stdout. Writing a file or starting a process is an error.
 ONE_REQUEST = """
@@ -50,9 +49,9 @@ def invoke(*arguments, body=b"", settings=SETTINGS):
     return subprocess.run(command, input=body, env=env, cwd=ROOT / "examples/vercel", capture_output=True, timeout=90)
 
 
-class Platform(BaseHTTPRequestHandler):
+class Platform(QuietHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = self.body()
         done = invoke(self.command, self.path, *(f"{name}: {value}" for name, value in self.headers.items()), body=body)
         sys.stderr.write(done.stderr.decode())
         self.wfile.write(done.stdout)
@@ -62,10 +61,8 @@ class Platform(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def base():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Platform) as platform:
-        threading.Thread(target=platform.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{platform.server_port}"
-        platform.shutdown()
+    with Mock(Platform) as platform:
+        yield platform.url
 
 
 def test_an_elicitation_spans_two_processes(base):

@@ -5,8 +5,9 @@ import itertools
 import json
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from tests.support.mocks import Mock, QuietHandler
 
 
 class Seen(NamedTuple):
@@ -20,15 +21,12 @@ def result(request_id, text):
     return {"jsonrpc": "2.0", "id": request_id, "result": {"content": [{"type": "text", "text": text}]}}
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def log_message(self, *_):
-        """Tests read `seen` instead."""
-
     def note(self):
-        message = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        message = json.loads(self.body() or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.seen.append(Seen(self.command, message, headers, self.client_address[1]))
         return message
@@ -125,13 +123,10 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def scripted():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
+    with Mock(Handler) as server:
         server.seen, server.sessions, server.unsent, server.outages = [], {}, {}, {}
         server.numbers, server.released = itertools.count(1), threading.Event()
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server
         finally:
             server.released.set()
-            server.shutdown()

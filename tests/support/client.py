@@ -71,6 +71,16 @@ class Response:
         self._socket.close()
 
 
+def status(url, headers=None, method="GET", body=None):
+    """Of a response that is left unread, since it may be a stream."""
+    with contextlib.closing(Response(method, url, body, headers)) as response:
+        return response.status
+
+
+def bearer(token):
+    return {"authorization": f"Bearer {token}"}
+
+
 def request(request_id, method, params=None):
     return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params or {}}
 

@@ -85,12 +85,15 @@ class Host:
     def log(self):
         return (self.state_dir / "log").read_text()
 
+    def records(self):
+        """The log's JSON lines, without one that is still being written."""
+        return [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
+
     def logged(self, text):
         """Waits for a record whose message has `text`, and returns it."""
 
         def find():
-            records = [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
-            return next((record for record in records if text in record["message"]), None)
+            return next((record for record in self.records() if text in record["message"]), None)
 
         return wait_for(find, what=f"{text!r} in the log")
 

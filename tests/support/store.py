@@ -1,12 +1,8 @@
-"""A real valkey-server, and a load balancer that knows nothing of sessions."""
+"""A real valkey-server."""
 
-import asyncio
-import contextlib
-import itertools
 import shutil
 import subprocess
 import tempfile
-import threading
 
 import pytest
 
@@ -41,53 +37,3 @@ class ValkeyServer:
 
     def __exit__(self, *_):
         self.stop()
-
-
-class Balancer:
-    """Gives each new connection to the next of `ports`."""
-
-    def __init__(self, *ports):
-        self._turns = itertools.cycle(ports)
-        self._port = free_port()
-        self._clients = set()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
-        self.url = f"http://127.0.0.1:{self._port}"
-
-    def __enter__(self):
-        self._thread.start()
-        wait_for(lambda: is_listening(self._port))
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join(5)
-
-    def cut_and_send_to(self, port):
-        """Returns once every open connection is cut."""
-
-        async def cut():
-            self._turns = itertools.repeat(port)
-            for client in self._clients:
-                client.transport.abort()
-
-        asyncio.run_coroutine_threadsafe(cut(), self._loop).result()
-
-    async def _run(self):
-        self._loop = asyncio.get_running_loop()
-        server = await asyncio.start_server(self._connect, "127.0.0.1", self._port, backlog=1024)
-        await asyncio.to_thread(self._stop.wait)
-        server.close()
-
-    async def _connect(self, reader, writer):
-        self._clients.add(writer)
-        upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", next(self._turns))
-        await asyncio.gather(_copy(reader, upstream_writer), _copy(upstream_reader, writer), return_exceptions=True)
-        self._clients.remove(writer)
-
-
-async def _copy(reader, writer):
-    with contextlib.closing(writer):
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()

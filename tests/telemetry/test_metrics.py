@@ -97,8 +97,7 @@ def test_gauges_and_failures_follow_what_is_open(host, tmp_path):
 
     with Client("sessions", f"{host.url}/child") as client:
         client.subscribe()
-        call = client.start("hold", gate=str(tmp_path / "gate"))
-        call.until("notifications/progress")
+        client.hold(tmp_path / "gate")
         gauges = ("moorage_calls_in_flight", "moorage_sessions", "moorage_streams", "moorage_instances")
         wait_for(lambda: [Scrape(host).total(name, server="child") for name in gauges] == [1, 1, 2, 1], 40)
         wait_for(lambda: total("moorage_instance_memory_bytes") > 1e6, 40)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.cluster.deployments import node, records
+from tests.cluster.deployments import node
 from tests.support.client import HTTP_FRONTS, Client, Response, handshake
 from tests.support.host import key_of, keys_of, serve, wait_for
 from tests.support.targets import SAMPLE, entry, plain, write_config
@@ -99,7 +99,7 @@ def test_logs_and_errors_carry_the_trace_id_and_the_proxys_request_id(host):
     assert (data["traceId"], data["requestId"]) == (trace_id, "from-nginx")
 
     def lines():
-        return {(line["logger"], line["call"]) for line in records(host) if line.get("trace") == trace_id}
+        return {(line["logger"], line["call"]) for line in host.records() if line.get("trace") == trace_id}
 
     wait_for(lambda: {("moorage.audit", "from-nginx"), ("mcp.server.mcpserver.server", "from-nginx")} <= lines())
 
@@ -159,7 +159,7 @@ def test_each_call_has_one_audit_line_which_no_text_can_forge():
             client.finish(client.start(tool))
 
         def audited():
-            return [line for line in records(host) if line["logger"] == "moorage.audit" and "tool" in line]
+            return [line for line in host.records() if line["logger"] == "moorage.audit" and "tool" in line]
 
         lines = wait_for(lambda: len(audited()) == 3 and audited())
     assert [(line["caller"], line["server"], line["tool"], line["outcome"]) for line in lines] == [

@@ -9,8 +9,6 @@ from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.servers.channels import http
 
-pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
-
 
 async def failure_of_a_post(listener):
     spec = ServerSpec("far", url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
@@ -23,7 +21,7 @@ async def failure_of_a_post(listener):
         await remote.close()
 
 
-async def test_a_remote_that_accepts_no_connection_was_sent_nothing(anyio_backend, monkeypatch):
+async def test_a_remote_that_accepts_no_connection_was_sent_nothing(monkeypatch):
     monkeypatch.setattr(http, "CONNECT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0), backlog=0) as listener, contextlib.ExitStack() as queued:
         with contextlib.suppress(TimeoutError):  # The kernel ignores connections once the listener's queue is full.
@@ -33,7 +31,7 @@ async def test_a_remote_that_accepts_no_connection_was_sent_nothing(anyio_backen
     assert "Nothing was sent" in str(failure) and failure.data["retryable"]
 
 
-async def test_a_remote_that_takes_a_call_and_goes_quiet_may_have_run_it(anyio_backend, monkeypatch):
+async def test_a_remote_that_takes_a_call_and_goes_quiet_may_have_run_it(monkeypatch):
     monkeypatch.setattr(http, "READ_MARGIN_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         failure = await failure_of_a_post(listener)
