@@ -168,7 +168,7 @@ def test_slow_uploads_hold_nobody_up_and_are_ended(host, connect):
 
 @pytest.mark.parametrize("front", HTTP_FRONTS)
 def test_no_message_gets_a_500_or_hangs(connect, front):
-    clients = [connect(front, server) for server in ("python", "child")]
+    client = connect(front)
     methods = ["tools/call", "resources/read", "resources/subscribe", "prompts/get", "completion/complete", "ping"]
     methods += ["logging/setLevel", "tasks/get", "notifications/cancelled", "notifications/progress", "initialize"]
     names = ["name", "uri", "arguments", "requestState", "inputResponses", "taskId", "requestId", "level", "_meta"]
@@ -177,7 +177,6 @@ def test_no_message_gets_a_500_or_hangs(connect, front):
     @settings(derandomize=True, database=None, deadline=None, max_examples=150)
     @given(st.sampled_from(methods), st.dictionaries(st.sampled_from(names), values, max_size=3), values, st.binary())
     def check(method, params, anything, noise):
-        client = clients[0]
         valid = client.message(method)
         headers = client.headers | (
             {"mcp-protocol-version": "2026-07-28", "mcp-method": method} if client.modern else {}
@@ -192,7 +191,7 @@ def test_no_message_gets_a_500_or_hangs(connect, front):
             assert response.status < 500 and "failed on this request" not in response.text()
 
     check()
-    assert [client.tool("add", a=1, b=1) for client in clients] == ["2", "2"]
+    assert client.tool("add", a=1, b=1) == "2"
 
 
 def test_a_callers_rate_holds_over_all_workers_and_spares_others():

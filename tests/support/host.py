@@ -34,7 +34,7 @@ def wait_for(condition, seconds=20, what="the condition"):
 
 def environment(state_dir, extra=None):
     """This process's environment, without the developer's own Moorage settings and make's variables."""
-    ours = ("MOORAGE_", "MCP_", "PORT", "WORK_DIR", "CONFIG", "ARGS", "MAKE", "MFLAGS")
+    ours = ("MOORAGE_", "MCP_", "OTEL_", "PORT", "WORK_DIR", "CONFIG", "ARGS", "MAKE", "MFLAGS")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     scratch = {"MOORAGE_STATE_DIR": state_dir, "MOORAGE_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"}
     return inherited | {name: str(value) for name, value in (scratch | (extra or {})).items()}

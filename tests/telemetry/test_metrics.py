@@ -104,9 +104,7 @@ def test_gauges_and_failures_follow_what_is_open(host, tmp_path):
         client.stream.close()
         client.finish(client.start("crash"))
         wait_for(lambda: client.call("ping") and total("moorage_forwarded_total"), 40)
-    wait_for(
-        lambda: [total("moorage_streams_ended_total", reason=why) for why in ("client_left", "completed")] >= [1, 1]
-    )
+    wait_for(lambda: all(total("moorage_streams_ended_total", reason=why) for why in ("client_left", "completed")))
     assert total("moorage_instance_crashes_total") == 1
     assert total(f"{CALLS}_count", error_type="10502") == 2
     assert Response("GET", f"{host.url}/MOORAGE_MAX_BODY_BYTES").status == 404  # A client's words count for nothing.
