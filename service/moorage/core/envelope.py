@@ -53,7 +53,7 @@ class MirroredArguments:
 
     def has_none(self, server: Server, call: Call) -> bool:
         """Whether the tool is already known to mirror nothing, as nearly all are."""
-        if type(tool := call.param("name")) is not str:
+        if (tool := call.name) is None:
             return True
         if (schema := server.input_schema(tool)) is not None:
             return id(schema) in self._plain
@@ -61,8 +61,8 @@ class MirroredArguments:
         return listing is not None and listing.schemas.done() and tool not in listing.schemas.result()
 
     async def check(self, server: Server, call: Call, headers: Mapping[str, str]) -> None:
-        tool, arguments = call.param("name"), call.param("arguments") or {}
-        if not isinstance(tool, str) or not isinstance(arguments, dict):
+        tool, arguments = call.name, call.param("arguments") or {}
+        if tool is None or not isinstance(arguments, dict):
             return
         if (schema := server.input_schema(tool)) is not None:
             rejection = self._compare(schema, arguments, headers)

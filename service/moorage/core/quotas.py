@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 
 from moorage.config.settings import Settings
 from moorage.protocol.errors import busy
@@ -41,12 +40,13 @@ class Rates:
         self._rate = settings.max_caller_rate
         self._size = max(self._rate, 1)
         self._buckets: dict[str, list[float]] = {}
-        self._unreported: Counter[str] = Counter()
+        self._unreported: dict[str, int] = {}
 
     def _bucket(self, caller: str, now: float) -> list[float]:
         bucket = self._buckets.get(caller) or self._buckets.setdefault(caller, [self._size, now])
         if now > bucket[1]:
-            bucket[:] = min(self._size, bucket[0] + (now - bucket[1]) * self._rate), now
+            tokens = bucket[0] + (now - bucket[1]) * self._rate
+            bucket[0], bucket[1] = tokens if tokens < self._size else self._size, now
         return bucket
 
     def spend(self, caller: str, count: int, now: float) -> None:
@@ -57,7 +57,7 @@ class Rates:
             )
             raise busy(problem, status=429, retry_after=math.ceil((1 - bucket[0]) / self._rate))
         bucket[0] -= count
-        self._unreported[caller] += count
+        self._unreported[caller] = self._unreported.get(caller, 0) + count
 
     def spent_elsewhere(self, counts: dict[str, int]) -> None:
         now = time.monotonic()
@@ -70,5 +70,5 @@ class Rates:
         self._buckets = {
             caller: bucket for caller, bucket in self._buckets.items() if self._bucket(caller, now)[0] < self._size
         }
-        spent, self._unreported = dict(self._unreported), Counter()
+        spent, self._unreported = self._unreported, {}
         return spent

@@ -31,7 +31,7 @@ class Stream(Outlet):
         "wants_pause",
     )  # fmt: skip
 
-    def __init__(self, limit: int, calls: int = 0, *, wants_events: bool = True) -> None:
+    def __init__(self, limit: int, calls: int = 0, wants_events: bool = True) -> None:
         self.limit = limit
         self.calls = calls
         self.wants_events = wants_events

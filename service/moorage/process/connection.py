@@ -6,6 +6,7 @@ This depends on the inside of the pinned version. tests/integration/test_connect
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable
 from contextvars import Context
@@ -17,6 +18,7 @@ from moorage.fronts.http.exchange import Exchange
 
 MAX_JOINED_BYTES = 32 * 1024  # A larger answer is not copied for the sake of one write.
 _HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_PLAIN_PATH = re.compile(rb"/[\w./-]*")
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 
 
@@ -71,28 +73,31 @@ class Connection(HttpToolsProtocol):
             super().on_body(b"".join(pieces))
 
     def on_message_begin(self) -> None:
-        self.url, self.headers, self.expect_100_continue = b"", [], False
+        self.url, self.headers = b"", []
         if self._direct:
             self._open_cycle(self._direct)  # So that this request waits its turn.
 
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name.lower(), value.rstrip(b" \t")))
+
     def on_headers_complete(self) -> None:
-        parser, url = self.parser, self.url
-        is_plain = url[0] == 47 and url[1:].replace(b"/", b"").replace(b"-", b"").replace(b"_", b"").isalnum()
+        parser = self.parser
         is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        if is_plain and is_usual and not (self.flow.write_paused or self._is_busy()):
+        if is_usual and _PLAIN_PATH.fullmatch(self.url) and not (self.flow.write_paused or self._is_busy()):
             self._pieces = []
         else:
             self._leave_to_uvicorn()
 
     def _leave_to_uvicorn(self) -> None:
         self.scope = self._new_scope()
+        self.expect_100_continue = dict(self.headers).get(b"expect", b"").lower() == b"100-continue"
         super().on_headers_complete()
 
     def _new_scope(self) -> Any:
         return {
             "type": "http", "asgi": _ASGI, "http_version": "1.1", "server": self.server, "client": self.client,
             "scheme": self.scheme, "root_path": "", "headers": self.headers, "state": {}, "method": "POST",
-            "path": self.url.decode("latin-1"), "raw_path": self.url, "query_string": b"",
+            "path": self.url.decode(errors="replace"), "raw_path": self.url, "query_string": b"",
         }  # fmt: skip
 
     def on_body(self, body: bytes) -> None:

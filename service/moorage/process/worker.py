@@ -35,6 +35,7 @@ FLUSH_SECONDS = 5  # For clients to read the last answers.
 LAME_DUCK_SECONDS = 2  # For a proxy to stop using its connections to us.
 JOIN_SECONDS = 2  # A new worker leaves requests to the others until it has reached the store, for at most so long.
 STEP_SECONDS = 0.05
+REUSED_BLOCK_BYTES = 16 * 1024 * 1024
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
@@ -80,6 +81,8 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         gc.freeze()
         gc.set_threshold(10_000)  # By default it would run every few calls, over objects that free themselves.
         gc.enable()
+        # glibc maps each large block afresh, at a fault for every page, until it has seen a larger one freed.
+        bytes(REUSED_BLOCK_BYTES)
 
         self._listening = Listening(self.config, [listener.sock for listener in self.sockets])
         self._stalls = StallWatch()

@@ -85,15 +85,14 @@ class Call:
 
     __slots__ = (
         "_ref", "answered", "caller", "done", "error", "failure", "first_event", "front", "handed", "id", "internal",
-        "meta", "method", "modern", "on_abort", "on_end", "on_result", "outlet", "params", "request", "result",
-        "result_limit", "server", "session", "started", "timer", "version",
+        "meta", "method", "modern", "name", "on_abort", "on_end", "on_result", "outcome", "outlet", "params",
+        "request", "result", "result_limit", "server", "session", "started", "timer", "version",
     )  # fmt: skip
 
     def __init__(
         self,
         message: Json,
         outlet: Outlet,
-        *,
         server: str,
         front: str,
         version: str,
@@ -104,7 +103,9 @@ class Call:
         self.id: RequestId | None = message.get("id")
         self.method: str = message["method"]
         self.params: Json | None = message.get("params")
-        self.meta = wire.member(self.params, "_meta")
+        params = self.params or {}
+        self.meta: Json = meta if type(meta := params.get("_meta")) is dict else {}
+        self.name = name if type(name := params.get("name")) is str else None  # Of the tool or prompt.
         self.outlet = outlet
         self.server = server
         self.front = front
@@ -121,6 +122,7 @@ class Call:
         self.result: Json | None = None
         self.error: Json | None = None
         self.failure: HostError | None = None
+        self.outcome = ""  # Empty for a success. Otherwise the error's code, or `tool_error`.
         self.timer: asyncio.TimerHandle | None = None
         self.on_abort: Callable[[], object] | None = None  # The server's way to stop the work.
         self.on_end: Callable[[Call], None] | None = None  # The core's look at the ending, before it is sent.
@@ -140,13 +142,6 @@ class Call:
         if "traceparent" in self.meta:
             return wire.trace_id_in(self.meta["traceparent"])
         return self.request.trace_id if self.request else ""
-
-    @property
-    def outcome(self) -> str:
-        """Empty for a success. Otherwise the error's code, or `tool_error`."""
-        if self.error is not None:
-            return str(self.error.get("code"))[:20]
-        return "tool_error" if self.result and self.result.get("isError") is True else ""
 
     def param(self, name: str) -> Any:
         return self.params.get(name) if self.params else None
@@ -189,7 +184,9 @@ class Call:
         self.answered = time.monotonic()
         if self.error is None:
             message = {"jsonrpc": "2.0", "id": self.id, "result": self.result}
+            self.outcome = "tool_error" if self.result and self.result.get("isError") is True else ""
         else:
+            self.outcome = str(self.error.get("code"))[:20]
             message = wire.error_reply(self.id, self.error)
         reply = wire.encode(message)
         if len(reply) > self.result_limit and self.failure is None:

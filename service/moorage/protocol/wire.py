@@ -48,7 +48,7 @@ def encode(message: object) -> bytes:
     try:
         return _encode(message)
     except UnicodeEncodeError:  # Half an emoji: see `decode`.
-        return json.dumps(message, separators=(",", ":")).encode()
+        return json.dumps(message, separators=(",", ":"), default=msgspec.to_builtins).encode()
 
 
 def decode(data: bytes) -> Any:
@@ -113,7 +113,7 @@ def is_id(value: object) -> bool:
 
 def id_of(message: object) -> RequestId | None:
     """The id under which an error about `message` can be sent."""
-    found = message.get("id") if isinstance(message, dict) and "method" in message else None
+    found = message.get("id") if type(message) is dict and "method" in message else None
     return found if is_id(found) else None
 
 

@@ -57,6 +57,7 @@ class Server(ABC):
         self.tools_changed = 0
         self.log = logging.LoggerAdapter(log, {"fields": {"server": spec.name}})
         self.tasks: set[asyncio.Task[Any]] = set()
+        self._loop = asyncio.get_running_loop()
 
     @abstractmethod
     async def run(self) -> None:
@@ -124,7 +125,7 @@ class Server(ABC):
         self.settled.set()
 
     def spawn(self, work: Coroutine[Any, Any, Any], context: Context | None = None) -> asyncio.Task[Any]:
-        task = asyncio.get_running_loop().create_task(work, context=context)
+        task = self._loop.create_task(work, context=context)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task

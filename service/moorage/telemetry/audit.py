@@ -7,6 +7,8 @@ import select
 import sys
 import time
 
+import msgspec
+
 from moorage import logs
 from moorage.core.host import Host
 from moorage.core.router import Observer
@@ -19,12 +21,31 @@ log = logging.getLogger("moorage.audit")
 FLUSH_SECONDS = 0.02
 
 
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+    time: str
+    level: str
+    logger: str
+    pid: int
+    message: str
+    server: str
+    caller: str
+    call: str
+    transport: str
+    method: str
+    outcome: str
+    ms: float
+    tool: str | None = None
+    prompt: str | None = None
+    session: str | None = None
+    trace: str | None = None
+
+
 class Audit(Observer):
     """JSON lines are built and written here, in batches, which saves a `logging` record and a write for each."""
 
     def __init__(self, host: Host) -> None:
         self._as_text = logs.is_text(host.settings)
-        self._lines: list[bytes] = []
+        self._lines: list[_Line] = []
         self._pid = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._now = ""
@@ -35,38 +56,31 @@ class Audit(Observer):
             return
         if not self._lines:
             self._now = logs.timestamp(time.time())
-        name = call.param("name")
-        line = {
-            "time": self._now, "level": "info", "logger": "moorage.audit", "pid": self._pid, "message": "call",
-            "server": call.server, "caller": call.caller, "call": call.ref, "transport": call.front,
-            "method": call.method, "outcome": call.outcome or "ok",
-            "ms": int((call.answered - call.started) * 1e5) / 100,
-        }  # fmt: skip
-        if type(name) is str:
-            line["prompt" if call.method == "prompts/get" else "tool"] = name[:128]
+        line = _Line(
+            self._now, "info", "moorage.audit", self._pid, "call", call.server, call.caller, call.ref, call.front,
+            call.method, call.outcome or "ok", int((call.answered - call.started) * 1e5) / 100,
+        )  # fmt: skip
+        if call.name is not None and call.method == "prompts/get":
+            line.prompt = call.name[:128]
+        elif call.name is not None:
+            line.tool = call.name[:128]
         if call.session:
-            line["session"] = call.session.short_id
-        if trace_id := call.trace_id:
-            line["trace"] = trace_id
+            line.session = call.session.short_id
+        line.trace = call.trace_id or None
         if self._as_text:
-            log.info("call", extra={"fields": dict(list(line.items())[5:])})
+            log.info("call", extra={"fields": dict(list(msgspec.to_builtins(line).items())[5:])})
             return
         if not self._lines:
             self._loop.call_later(FLUSH_SECONDS, self.flush)
-        self._lines.append(wire.encode(line))
+        self._lines.append(line)
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []
-        piece = b""
-        for line in lines:
+        text = b"\n".join([*map(wire.encode, lines), b""])
+        start = 0
+        while start < len(text):
             # Workers share a pipe, on which a longer write could be cut in two by another's.
-            if len(piece) + len(line) >= select.PIPE_BUF:
-                _write(piece)
-                piece = b""
-            piece += line + b"\n"
-        _write(piece)
-
-
-def _write(data: bytes) -> None:
-    sys.stderr.buffer.write(data)
-    sys.stderr.buffer.flush()
+            end = text.rfind(b"\n", start, start + select.PIPE_BUF) + 1 or text.index(b"\n", start) + 1
+            sys.stderr.buffer.write(text[start:end])
+            sys.stderr.buffer.flush()
+            start = end

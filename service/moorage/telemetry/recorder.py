@@ -51,9 +51,7 @@ class Recorder(Observer):
         now, front = time.monotonic(), (server.name, call.front)
         tool, error = "", call.outcome
         if method == "tools/call":
-            tool = call.param("name")
-            if type(tool) is not str or tool not in self._tools[server.name]:
-                tool = self._new_tool(server, call, tool)
+            tool = call.name if call.name and call.name in self._tools[server.name] else self._new_tool(server, call)
         elif method == "tools/list" and call.result:
             self._learn_tools(server, call.result)
         elif method in ("initialize", "server/discover") and not error:
@@ -62,15 +60,15 @@ class Recorder(Observer):
             method = _admit(self._methods, method, len(_METHODS) + MAX_EXTRAS) if call.result is not None else OTHER
         if error and call.failure is None:
             error = _admit(self._codes, error, MAX_EXTRAS)
-        metrics.call_duration.observe((*front, method, tool, error), now - call.started)
+        metrics.call_duration.observe((server.name, call.front, method, tool, error), now - call.started)
         if call.handed:
             metrics.overhead_duration.observe(front, call.handed - call.started + now - call.answered)
         if call.first_event:
             metrics.first_event_duration.observe((*front, method, tool), call.first_event - call.started)
 
-    def _new_tool(self, server: Server, call: Call, tool: object) -> str:
+    def _new_tool(self, server: Server, call: Call) -> str:
         """A name becomes a label once the server has shown that it has such a tool."""
-        if type(tool) is not str:
+        if (tool := call.name) is None:
             return OTHER
         if call.outcome:
             schema = server.input_schema(tool) if server.state == "ready" else {}

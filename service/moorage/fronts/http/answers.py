@@ -18,7 +18,7 @@ def open_stream(host: Host, exchange: Exchange, calls: int) -> Stream:
     wants_events = exchange.accepts(EVENT_STREAM)
     if not wants_events and not exchange.accepts(JSON[1]):
         raise HostError(406, "Send `Accept: application/json, text/event-stream`, or no Accept header.")
-    return Stream(host.settings.max_backlog_bytes, calls, wants_events=wants_events)
+    return Stream(host.settings.max_backlog_bytes, calls, wants_events)
 
 
 class Answer:

@@ -61,10 +61,7 @@ class Stateless:
             problem = "A 2026-07-28 server asks the client nothing, so it takes no responses. Use `inputResponses`."
             raise HostError(400, problem, code=INVALID_REQUEST)
         stream = open_stream(self._host, exchange, 1)
-        call = Call(
-            message, stream, server=server.name, front="stateless", version=wire.MODERN_VERSION,
-            caller=exchange.caller, request=exchange,
-        )  # fmt: skip
+        call = Call(message, stream, server.name, "stateless", wire.MODERN_VERSION, exchange.caller, None, exchange)
         if call.id is None:
             return self._notification(exchange, server, call)
         if call.method == wire.LISTEN and not stream.wants_events:
@@ -105,12 +102,13 @@ class Stateless:
 
 def _routing_of(exchange: Exchange, call: Call) -> tuple[object, ...] | None:
     """All that the checks of an ordinary tool call's envelope depend on."""
-    headers, name, version = exchange.headers, call.param("name"), call.meta.get(wire.VERSION_KEY)
+    headers, name, version = exchange.headers, call.name, call.meta.get(wire.VERSION_KEY)
     is_ordinary = call.method == "tools/call" and type(call.meta.get(wire.CAPABILITIES_KEY)) is dict
-    if not is_ordinary or type(name) is not str or len(name) > wire.MAX_NAME_LENGTH or version != wire.MODERN_VERSION:
+    if not is_ordinary or name is None or len(name) > wire.MAX_NAME_LENGTH or version != wire.MODERN_VERSION:
         return None
     repeats = len(exchange.scope["headers"]) - len(headers)
-    return None if repeats else (name, *map(headers.get, (b"mcp-protocol-version", b"mcp-method", b"mcp-name")))
+    get = headers.get
+    return None if repeats else (name, get(b"mcp-protocol-version"), get(b"mcp-method"), get(b"mcp-name"))
 
 
 def _status_of(call: Call) -> int:

@@ -28,7 +28,7 @@ class Streamable:
         self._records = node.records
 
     def post(self, exchange: Exchange, server: Server, session_id: str | None, value: object) -> Rest:
-        if isinstance(value, dict) and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
+        if type(value) is dict and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
             return self._initialize(exchange, server, wire.check(value))
         if session_id and (not server.keeps_sessions or self._host.sessions.get(session_id)):
             session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
@@ -47,15 +47,11 @@ class Streamable:
         # The specification says which revision to assume where nothing names one.
         version = (session and session.version) or exchange.header(b"mcp-protocol-version") or wire.BATCH_VERSION
         messages = wire.check_batch(value, version)
-        requests = sum(map(wire.is_request, messages))
-        stream = open_stream(self._host, exchange, requests)
+        stream = open_stream(self._host, exchange, sum(map(wire.is_request, messages)) if type(value) is list else 1)
         answered = None
         for message in messages:
             if "method" in message:
-                call = Call(
-                    message, stream, server=server.name, front=FRONT, version=version, caller=exchange.caller,
-                    session=session, request=exchange,
-                )  # fmt: skip
+                call = Call(message, stream, server.name, FRONT, version, exchange.caller, session, exchange)
                 if session and call.method == wire.CANCELLED:
                     self._records.cancel_elsewhere(session, call.param("requestId"))
                 self._host.dispatch(server, call)

@@ -126,17 +126,15 @@ class PythonServer(Server):
             return
         current_call.set(call)
         call.handed = time.monotonic()
-        shortcut = self._shortcuts.take(call) if self._shortcuts and call.id is not None else None
-        scope, runner = anyio.CancelScope(), None
+        runner = None
         try:
-            with scope:
-                if shortcut:
-                    call.on_abort = scope.cancel
-                    call.finish(await shortcut)
-                else:
-                    context = CallContext(call, scope)
-                    call.on_abort, runner = context.cancel, self._runner(call, context)
-                    await self._through_kernel(call, context, runner)
+            if self._shortcuts and call.id is not None and (shortcut := self._shortcuts.take(call)):
+                call.finish(await shortcut)
+                return
+            with anyio.CancelScope() as scope:
+                context = CallContext(call, scope)
+                call.on_abort, runner = context.cancel, self._runner(call, context)
+                await self._through_kernel(call, context, runner)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._report(call, error)
         finally:

@@ -6,7 +6,9 @@ error. tests/unit/test_shortcuts.py compares the two. Like sdk.py, this depends 
 """
 
 import copy
+import dis
 import functools
+import inspect
 from collections.abc import Awaitable
 from operator import attrgetter
 from types import FunctionType
@@ -50,11 +52,17 @@ def _is_valid(meta: bytes, version: str) -> bool:
     return True
 
 
+def _never_waits(function: object) -> bool:
+    is_coroutine = type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE
+    return bool(is_coroutine) and all(step.opname != "YIELD_VALUE" for step in dis.get_instructions(function))  # type: ignore[arg-type]
+
+
 class _Plan:
     """What the SDK works out about a tool at each call."""
 
     def __init__(self, tool: Tool) -> None:
-        self.tool = tool
+        self.tool, self.function = tool, tool.fn
+        self.never_waits = _never_waits(tool.fn)  # Then nothing could cancel it.
         self.metadata = metadata = tool.fn_metadata
         fields = metadata.arg_model.model_fields
         self.is_plain = (
@@ -113,11 +121,16 @@ class Shortcuts:
             return None
         if call.method == "tools/list":
             return None if params.keys() - {"_meta"} else self._list(call)
-        name, arguments = params.get("name"), params.get("arguments", {})
-        if type(name) is not str or type(arguments) is not dict or (tool := self._manager._tools.get(name)) is None:
+        name, arguments = call.name, params.get("arguments", {})
+        if name is None or type(arguments) is not dict or (tool := self._manager._tools.get(name)) is None:
             return None
         plan = self._plans.get(name)
-        if plan is None or plan.tool is not tool or plan.metadata is not tool.fn_metadata:
+        if (
+            plan is None
+            or plan.tool is not tool
+            or plan.function is not tool.fn
+            or plan.metadata is not tool.fn_metadata
+        ):
             self._plans = {name: plan for name, plan in self._plans.items() if name in self._manager._tools}
             plan = self._plans[name] = _Plan(tool)
         try:
@@ -128,7 +141,14 @@ class Shortcuts:
     async def _call(self, call: Call, plan: _Plan, keywords: Json) -> Json:
         tool = plan.tool
         try:
-            value = await (tool.fn(**keywords) if tool.is_async else plan.metadata.call_fn(tool.fn, False, keywords))
+            if plan.never_waits:
+                value = await plan.function(**keywords)
+            else:
+                with anyio.CancelScope() as scope:
+                    call.on_abort = scope.cancel
+                    value = await plan.metadata.call_fn(plan.function, tool.is_async, keywords)
+                if scope.cancelled_caught:
+                    return {}  # The call has ended already.
             if type(value) in plan.scalars:
                 text = value if type(value) is str else wire.encode(value).decode()
                 return self._shaper.complete(
