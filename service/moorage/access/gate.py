@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from mcp.server.auth.provider import AccessToken
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+MAX_SEEN = 256
 
 
 class Caller(NamedTuple):
@@ -26,7 +26,6 @@ class Caller(NamedTuple):
 
 
 ANYBODY = Caller(LOCAL)
-_key_holder = functools.cache(Caller)
 
 
 class Endpoint(NamedTuple):
@@ -64,6 +63,8 @@ class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.keys = Keys(settings)
+        self._keys_seen = self.keys.callers
+        self._seen: dict[tuple[bytes | None, bytes | None], Caller] = {}  # Saves hashing a good key at each call.
         self.verifier = None
         if settings.oauth_issuer and settings.auth != "off":
             from moorage.access.oauth import Verifier
@@ -78,8 +79,13 @@ class Gate:
         """The caller, where that takes no more than a look at the keys."""
         if not self.keys.required:
             return None if self.verifier else ANYBODY
-        name = self.keys.caller_of(_credential(headers) or b"")
-        return _key_holder(name) if name else None
+        if self._keys_seen is not self.keys.callers or len(self._seen) > MAX_SEEN:
+            self._keys_seen, self._seen = self.keys.callers, {}
+        shown = headers.get(b"x-api-key"), headers.get(b"authorization")
+        caller = self._seen.get(shown)
+        if caller is None and (name := self.keys.caller_of(_credential(headers) or b"")):
+            caller = self._seen[shown] = Caller(name)
+        return caller
 
     async def identify(self, headers: Headers, endpoint: Callable[[], Endpoint]) -> Caller:
         if caller := self.recognise(headers):

@@ -128,7 +128,7 @@ class Records(Observer):
                 self._share(session, SessionNews(copy.record, copy.holder == ids.worker, call.method, value))
             elif call.started - copy.saved > 2 * self._refresh_seconds:
                 self._keep(session, copy)
-        if (task_id := wire.task_id_in(call.result)) and call.method == "tools/call":
+        if call.method == "tools/call" and (task_id := wire.task_id_in(call.result)):
             self._peers.spawn(self._store.put(_task_key(server, task_id), ids.worker.encode(), TASK_SECONDS))
 
     async def worker_of_task(self, server: Server, task_id: str) -> str | None:

@@ -96,7 +96,8 @@ class Router:
             if (name := grant.forbidden(call.method, call.params or {})) is not None:
                 raise denied(name, server.name)
             call.on_result = self._finish_result
-        self.seals.open(call)  # In either era, or a session could hand a server any state.
+        if call.params and "requestState" in call.params:
+            self.seals.open(call)  # In either era, or a session could hand a server any state.
         if call.modern:
             call.on_result = self._finish_result
         if session and session.version and call.method == "initialize":

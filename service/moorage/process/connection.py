@@ -39,6 +39,7 @@ class Connection(HttpToolsProtocol):
     _pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
     _direct: _Direct | None = None  # A request that has neither an answer nor a task.
     _its_cycle: RequestResponseCycle | None = None
+    _usual_url = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -83,7 +84,9 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         parser = self.parser
         is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        if is_usual and _PLAIN_PATH.fullmatch(self.url) and not (self.flow.write_paused or self._is_busy()):
+        if is_usual and self.url != self._usual_url and _PLAIN_PATH.fullmatch(self.url):
+            self._usual_url, self._usual_scope = self.url, self._new_scope()
+        if is_usual and self.url == self._usual_url and not (self.flow.write_paused or self._is_busy()):
             self._pieces = []
         else:
             self._leave_to_uvicorn()
@@ -111,7 +114,9 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
             return
         self._pieces = None
-        self._direct = exchange = _Direct(self._new_scope(), b"".join(pieces))
+        scope = self._usual_scope.copy()
+        scope["headers"], scope["state"] = self.headers, {}
+        self._direct = exchange = _Direct(scope, b"".join(pieces))
         exchange.connection = self
         Context().run(exchange.take_step, self.app.route, exchange)
 

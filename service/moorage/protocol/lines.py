@@ -1,6 +1,7 @@
 """Line framing for pipes, with a bound on what one line may hold in memory."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 EDGE_BYTES = 256
@@ -28,9 +29,12 @@ class Lines:
         self._partial = bytearray()
         self._head: bytes | None = None
 
-    def feed(self, data: bytes) -> list[bytes | Oversized]:
+    def feed(self, data: bytes) -> Sequence[bytes | Oversized]:
         """The lines that `data` completes."""
-        *complete, rest = data.split(b"\n")
+        complete = data.split(b"\n")
+        rest = complete.pop()
+        if not self._partial and len(data) <= self._limit and not rest:
+            return complete
         lines: list[bytes | Oversized] = []
         for line in complete:
             if self._partial or len(line) > self._limit:

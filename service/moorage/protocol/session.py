@@ -21,11 +21,12 @@ class Question(NamedTuple):
 class Session:
     __slots__ = (
         "active", "caller", "calls", "ended", "front", "handed_over", "handshake", "id", "on_lost", "opened", "outlet",
-        "questions", "readers", "server", "state", "version",
+        "questions", "readers", "server", "short_id", "state", "version",
     )  # fmt: skip
 
     def __init__(self, session_id: str, outlet: Outlet, *, server: str, front: str, caller: str) -> None:
         self.id = session_id
+        self.short_id = session_id[-8:]  # Enough to follow a session in logs and traces, and not enough to use it.
         self.outlet = outlet  # For messages that belong to no call.
         self.server = server
         self.front = front
@@ -40,11 +41,6 @@ class Session:
         self.handed_over = False  # It ended here because this worker did, so its client may still fetch results.
         self.state: Any = None  # The hosted server's side of the session.
         self.on_lost: Callable[[Session, str], None] | None = None
-
-    @property
-    def short_id(self) -> str:
-        """Enough to follow a session in logs and traces, and not enough to use it."""
-        return self.id[-8:]
 
     def emit(self, message: Json, call: Call | None = None) -> None:
         """Sends on the stream of `call` while that is open, and otherwise on the session's own."""

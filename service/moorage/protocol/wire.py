@@ -179,6 +179,8 @@ def is_new_work(message: Json) -> bool:
 
 def task_id_in(result: Json) -> str | None:
     """The task that a result announces, in either era's shape."""
+    if "task" not in result and "taskId" not in result:
+        return None
     task_id = (result if result.get("resultType") == "task" else member(result, "task")).get("taskId")
     return task_id if isinstance(task_id, str) else None
 

@@ -60,11 +60,10 @@ class Answer:
         await finish(self._begin())
 
     def _begin(self) -> Rest:
-        return self._slowly() if self._stream.eventful or not self._stream.closed else self._as_json()
-
-    def _as_json(self) -> Rest:
-        exchange, call = self._exchange, self._call
-        body = as_json(exchange, self._stream, self._batch)
+        exchange, stream, call = self._exchange, self._stream, self._call
+        if stream.eventful or not stream.closed:
+            return self._slowly()
+        body = as_json(exchange, stream, self._batch)
         if call.error is None or self._batch:
             return exchange.respond(200, body, [JSON, *self._headers]) if self._headers else exchange.reply(body)
         if call.failure:
@@ -80,7 +79,7 @@ class Answer:
             elif session is None:
                 await reader.wait(min(heartbeat, UNRESUMABLE_WAIT_SECONDS))
             if stream.closed and not stream.eventful:
-                await finish(self._as_json())
+                await finish(self._begin())
                 return
             if not stream.wants_events:
                 await reader.send_padded_json(headers, batch=self._batch)

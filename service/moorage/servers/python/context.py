@@ -1,7 +1,6 @@
 """Our calls and sessions, in the shapes that the SDK's kernel expects of a transport."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -20,8 +19,6 @@ from moorage.protocol import wire
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.session import Question, Session
 from moorage.protocol.wire import Json
-
-log = logging.getLogger(__name__)
 
 BURST_SECONDS = 0.001
 

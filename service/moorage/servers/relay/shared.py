@@ -36,7 +36,7 @@ class Shared(Dialect):
         super().__init__(instance, on_established)
         self.members = members  # Those of a `shared` or `stateless` server outlive its instance.
         self.handshake: Json = {}
-        self.across_callers = instance.server.spec.isolation in ("shared", "stateless")
+        self.across_callers = instance.server.keeps_sessions
         self.watchers: dict[str, set[Session | Call]] = {}
         self._tasks: OrderedDict[str, tuple[str, Session | None]] = OrderedDict()
         self._waiting: list[Call] | None = []
