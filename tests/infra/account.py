@@ -5,12 +5,12 @@ import json
 import subprocess
 
 from tests.infra.offline import Offline, need
+from tests.infra.registry import MANIFEST
 from tests.support.host import wait_for
 from tests.support.targets import is_listening
 
 DOMAIN = "mcp.example.com"
 ALLOWED = "203.0.113.0/24"
-MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
 
 
 class Account(Offline):

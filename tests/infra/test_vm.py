@@ -14,6 +14,7 @@ import trustme
 from tests.e2e.calls import bearer, post, result_of
 from tests.e2e.stack import run
 from tests.infra.offline import Offline, need
+from tests.infra.registry import registry
 from tests.infra.streams import NAME, Endpoint, pair, result_in
 from tests.infra.vm import Release, machine
 from tests.support.host import ROOT, wait_for
@@ -37,9 +38,10 @@ def commit(repository, name, text):
 @pytest.fixture(scope="module")
 def release(tmp_path_factory, tools_image):
     need("jq")
-    made = Release(Offline(tmp_path_factory.mktemp("release")), tools_image)
-    yield made
-    made.remove()
+    with registry(tools_image) as started:
+        made = Release(Offline(tmp_path_factory.mktemp("release")), tools_image, started)
+        yield made
+        made.remove()
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,21 @@ def single(release, serving, tmp_path_factory):
         vm("start")
         wait_for(vm.https.serial, 120, "HTTPS")
         yield vm
+
+
+def test_make_images_pushes_each_image_whole_under_the_release_that_it_prints(release):
+    tags = [f"{release.name}-{image}" for image in ("certificates", "nginx", "service", "stack")]
+    assert sorted(release.registry.tags()) == sorted(release.built) == tags
+    assert len(set(release.built.values())) == len(tags)
+    for tag in tags:
+        # A pull would not notice, as the engine asks for no layer that it has.
+        assert release.registry.missing_layers(tag) == []
+
+
+def test_a_vm_pulls_back_the_images_that_were_built(release, single):
+    assert release.local_images() == release.built
+    for image in ("certificates", "nginx", "service"):
+        assert single.inspect(image)["Config"]["Image"] == f"{release.repository}:{release.name}-{image}"
 
 
 def test_it_answers_an_authenticated_streamed_call_over_tls(single):

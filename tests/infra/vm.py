@@ -14,12 +14,14 @@ MODULE = "modules/cloud-init"
 
 
 class Release:
-    """Images as `make images` builds them, in a repository name of their own. They are not pushed."""
+    """What `make images` pushed to `registry`. The engine then forgets the tags, so a VM has to pull them."""
 
-    def __init__(self, offline, tools_image):
-        self.offline, self.tools_image = offline, tools_image
-        self.repository = f"localhost/moorage-test-{secrets.token_hex(4)}"
-        self.name = offline.run("sh", "infra/terraform/scripts/images.sh", "build", self.repository).stdout.strip()
+    def __init__(self, offline, tools_image, registry):
+        self.offline, self.tools_image, self.registry = offline, tools_image, registry
+        self.repository = registry.repository
+        self.name = offline.run("make", "images", f"REPOSITORY={self.repository}").stdout.strip()
+        self.built = self.local_images()
+        self.remove()
         offline.terraform(MODULE, "init")
 
     def render(self, inputs):
@@ -29,9 +31,14 @@ class Release:
         encoded = self.offline.terraform(MODULE, "output", "-raw", "user_data_base64").stdout
         return user_data.checked(self.tools_image, encoded)
 
+    def local_images(self):
+        """The id of each tag that the engine has."""
+        listed = run("docker", "images", "--no-trunc", "--format", "{{.Tag}} {{.ID}}", self.repository).stdout
+        return dict(line.split() for line in listed.splitlines())
+
     def remove(self):
-        tags = run("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", self.repository).stdout.split()
-        run("docker", "rmi", "--no-prune", *tags)
+        if tags := self.local_images():
+            run("docker", "rmi", "--no-prune", *(f"{self.repository}:{tag}" for tag in tags))
 
 
 class VM:
