@@ -12,14 +12,17 @@ from tests.benchmarks import network
 from tests.benchmarks.chaos import chaos_group
 from tests.benchmarks.cluster import cluster_group
 from tests.benchmarks.connect import connect_group
+from tests.benchmarks.growth import growth_group
 from tests.benchmarks.install import install_peers
 from tests.benchmarks.latency import latency_group
 from tests.benchmarks.overhead import overhead_group
 from tests.benchmarks.plan import CHOICES, Plan
+from tests.benchmarks.soak import soak_group
 from tests.benchmarks.sse import sse_group
 from tests.benchmarks.start import start_group
 from tests.benchmarks.stdio import stdio_group
 from tests.benchmarks.throughput import child_group, extremes_group, python_group, remote_group
+from tests.benchmarks.topologies import topologies_group
 from tests.support.node import NodeUnavailable
 
 GROUPS = {
@@ -33,17 +36,22 @@ GROUPS = {
     "connect": connect_group,
     "stdio": stdio_group,
     "cluster": cluster_group,
+    "topologies": topologies_group,
+    "growth": growth_group,
     "overhead": overhead_group,
+    "soak": soak_group,
     # Last, as a failure ends the run.
     "chaos": chaos_group,
 }
-NEED_VALKEY = {"cluster", "chaos"}
+NEEDED_BY = {"valkey-server": ["cluster", "topologies", "chaos"], "nginx": ["topologies"]}
 ALL = [*GROUPS, "builtin"]
+DEFAULT = [group for group in ALL if group != "soak"]
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(ALL)}; all by default")
+    groups = f"{', '.join(ALL)}; by default all but soak, which takes {Plan.soak_seconds / 60:g} minutes"
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=groups)
     parser.add_argument("--quick", action="store_true", help="one short round: shows that it works, not how fast")
     parser.add_argument(
         "--only",
@@ -69,6 +77,7 @@ def measure(groups, arguments):
         f"mcp {version('mcp')}, FastMCP {version('fastmcp')}. Medians of {plan.rounds} interleaved rounds, "
         f"or {plan.repeats} for connecting and start-up, with every answer checked. "
         "CPU and RSS are summed over a server's own processes, without a bridged child. "
+        "RSS is read after a round. A worker's peak is the most that any one of those processes has held. "
         "Moorage's lead is the peer's cost divided by Moorage's."
     )
     if not network.only_loopback():
@@ -78,8 +87,9 @@ def measure(groups, arguments):
 
 
 def prepare(groups):
-    if NEED_VALKEY.intersection(groups) and not shutil.which("valkey-server"):
-        sys.exit("The groups cluster and chaos need valkey-server on PATH. Install it, or name the other groups.")
+    for program, needy in NEEDED_BY.items():
+        if set(needy) & set(groups) and not shutil.which(program):
+            sys.exit(f"{program} is not on PATH. Install it, or name groups other than {', '.join(needy)}.")
     if groups == ["chaos"]:
         return
     if not shutil.which("wrk"):
@@ -97,7 +107,7 @@ def run(*command):
 
 def main():
     arguments = parse_arguments()
-    chosen = arguments.groups or ALL
+    chosen = arguments.groups or DEFAULT
     groups = [group for group in GROUPS if group in chosen]
     if arguments.isolated:
         network.raise_loopback()

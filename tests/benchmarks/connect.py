@@ -1,19 +1,52 @@
-"""The group `connect`: how long a new client waits for a child of its own.
+"""The group `connect`: what a new client costs a server in process, and how long it waits for a child of its own.
 
-Only supergateway is compared, as the other bridges give every client the same child.
+Of the bridges only supergateway is compared, as the others give every client the same child.
 """
 
 import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
-from tests.benchmarks.contenders import MOORAGE_BRIDGE, SUPERGATEWAY, child_command
-from tests.benchmarks.load import Caller
+from tests.benchmarks.contenders import MOORAGE, MOORAGE_BRIDGE, SDK_JSON, SUPERGATEWAY, TYPESCRIPT, child_command
+from tests.benchmarks.load import Burst, Caller, visit
 from tests.benchmarks.plan import interleaved
 from tests.benchmarks.tables import WALL, Row, print_table
-from tests.benchmarks.workloads import SESSIONS, TINY, tool_call
+from tests.benchmarks.throughput import compare
+from tests.benchmarks.workloads import SESSIONS, TINY, VISIT, tool_call
 from tests.support.node import node_command
 
 ECHO = tool_call("echo", "an echo", "echo", {"message": "@ID@"}, "Echo: @ID@")
+VISIT_NOTE = (
+    "A call here is a whole visit on a new connection. In sessions that is the handshake, a tiny call and DELETE. "
+    "The client is in Python, and may be what limits the calls per second."
+)
+
+
+@dataclass
+class Visitors:
+    """Each call of a burst is made by a new client."""
+
+    port: int
+    era: str
+    calls: int = 0
+
+    def burst(self, workload, calls, connections):
+        ids = range(self.calls + 1, self.calls + calls + 1)
+        self.calls += calls
+        began = time.perf_counter()
+        with ThreadPoolExecutor(connections) as pool:
+            waits = list(pool.map(lambda call_id: visit(self.port, self.era, workload, call_id), ids))
+        return Burst.of(time.perf_counter() - began, waits)
+
+
+def visited(contender):
+    @contextlib.contextmanager
+    def start(served):
+        with contender.start(served) as running:
+            yield replace(running, new_caller=lambda era: Visitors(running.port, era))
+
+    return replace(contender, start=start)
 
 
 def first_answer_ms(running, workload):
@@ -30,7 +63,10 @@ def first_answer_ms(running, workload):
 
 
 def connect_group(plan):
-    if not (chosen := plan.among([MOORAGE_BRIDGE, SUPERGATEWAY])):
+    servers = [visited(each) for each in (MOORAGE, SDK_JSON, TYPESCRIPT)]
+    compare(plan, "Server in process", VISIT, servers, False, VISIT_NOTE)
+    chosen = plan.among([MOORAGE_BRIDGE, SUPERGATEWAY])
+    if not (chosen and plan.wants("workload", TINY.name)):
         return
     for name, child, workload in [
         ("server-everything", node_command("mcp-server-everything"), ECHO),

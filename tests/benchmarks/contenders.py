@@ -36,6 +36,8 @@ class Running:
     host: Host | None = None
     # Takes an era. For a server that must be called in a certain way.
     new_caller: Callable[[str], Caller] | None = None
+    # Those of `processes` that are an nginx in front.
+    edge: Processes | None = None
 
     def caller(self, era):
         return self.new_caller(era) if self.new_caller else Caller(self.port, era)
@@ -55,10 +57,15 @@ def moorage(*target, env=KEYS):
         yield Running(host.port, Processes(host.pid), host)
 
 
+def in_process(tools="tools.py:server", **keys):
+    """A config file's entry for the benchmark's tools."""
+    return {"python": f"{PEERS}/{tools}", **keys}
+
+
 @contextlib.contextmanager
-def configured(isolation="session", env=KEYS, tools="tools", **sections):
-    """Moorage with the benchmark's tools in process, from a config file."""
-    servers = {"bench": {"python": f"{PEERS}/{tools}.py:server", "isolation": isolation, "default": True}}
+def configured(isolation="session", env=KEYS, tools="tools.py:server", others=None, **sections):
+    """Moorage with the benchmark's tools in process, and any `others` beside them, from a config file."""
+    servers = (others or {}) | {"bench": in_process(tools, isolation=isolation, default=True)}
     with tempfile.TemporaryDirectory() as folder:
         config = write_config(Path(folder, "mcp.json"), servers, **sections)
         with moorage("--config", config, env=env) as running:
@@ -66,9 +73,9 @@ def configured(isolation="session", env=KEYS, tools="tools", **sections):
 
 
 @contextlib.contextmanager
-def peer(*command):
+def peer(*command, port=None):
     """Runs `command`, with a free port in place of PORT, from when it listens."""
-    port = free_port()
+    port = port or free_port()
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         arguments = [str(port if part == "PORT" else part) for part in command]
         streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
@@ -124,7 +131,11 @@ def pypi_proxy(child):
     return peer(CACHE / "mcp-proxy/bin/mcp-proxy", *options, "--", *child)
 
 
-MOORAGE = Contender("moorage", "Moorage", lambda wide: moorage(f"{PEERS}/tools.py:{'wide_' if wide else ''}server"))
+def with_tools(count):
+    return moorage(f"{PEERS}/tools.py:server_of_{count}")
+
+
+MOORAGE = Contender("moorage", "Moorage", lambda wide: with_tools(200) if wide else moorage(f"{PEERS}/tools.py:server"))
 SDK = python_peer("sdk", "mcp SDK, defaults")
 SDK_JSON = python_peer("sdk-json", "mcp SDK, JSON replies")
 SDK_SSE = python_peer("sdk-sse", "mcp SDK")

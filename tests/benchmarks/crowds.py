@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from typing import NamedTuple
 
 from tests.benchmarks.contenders import MOORAGE, configured
 from tests.benchmarks.load import Caller, connect
@@ -15,22 +16,28 @@ from tests.benchmarks.workloads import SESSIONS, STATELESS
 FIRST_FEW = 200
 
 
-def kb_each(running, count, open_one, gauges):
+class Cost(NamedTuple):
+    cpu_seconds: float
+    mb: float
+
+
+def cost_of_opening(running, count, open_one, gauges):
+    """Of all `count` together."""
     for _ in range(FIRST_FEW):
         open_one()
     running.processes.settle()
-    before = running.processes.rss_mb()
+    seconds, mb = running.processes.cpu_seconds(), running.processes.rss_mb()
     for _ in range(count):
         open_one()
     running.processes.settle()
-    grown = running.processes.rss_mb() - before
+    cost = Cost(running.processes.cpu_seconds() - seconds, running.processes.rss_mb() - mb)
     for gauge in gauges:
         held = total(running.host, gauge)
         confirm(held == FIRST_FEW + count, f"{FIRST_FEW + count} were opened, but {gauge} is {held:g}")
-    return grown * 1e3 / count
+    return cost
 
 
-def stream_kb(count, isolation, era):
+def cost_of_streams(count, isolation, era):
     with configured(isolation) as running, contextlib.ExitStack() as connections:
 
         def open_stream():
@@ -41,28 +48,28 @@ def stream_kb(count, isolation, era):
                 confirm(first.get("method") == "notifications/subscriptions/acknowledged", str(first))
 
         gauges = ["moorage_streams", *(["moorage_sessions"] if era == SESSIONS else [])]
-        return kb_each(running, count, open_stream, gauges)
+        return cost_of_opening(running, count, open_stream, gauges)
 
 
-def idle_session_kb(count, running):
+def cost_of_idle_sessions(count, running):
     with contextlib.closing(connect(running.port)) as connection:
-        return kb_each(running, count, lambda: Caller(running.port, SESSIONS, connection), ["moorage_sessions"])
+        return cost_of_opening(running, count, lambda: Caller(running.port, SESSIONS, connection), ["moorage_sessions"])
 
 
 def measure_crowds(plan):
     count = plan.crowd
     allow_open_files(count + FIRST_FEW)
     rows = [
-        ("A GET stream and its session, isolation `session`", stream_kb(count, "session", SESSIONS), 25),
-        ("A GET stream and its session, isolation `stateless`", stream_kb(count, "stateless", SESSIONS), 25),
-        ("A `subscriptions/listen` stream", stream_kb(count, "stateless", STATELESS), 25),
+        ("A GET stream and its session, isolation `session`", cost_of_streams(count, "session", SESSIONS), 25),
+        ("A GET stream and its session, isolation `stateless`", cost_of_streams(count, "stateless", SESSIONS), 25),
+        ("A `subscriptions/listen` stream", cost_of_streams(count, "stateless", STATELESS), 25),
     ]
     with configured("stateless") as empty, configured("stateless") as crowded:
-        rows.append(("An idle session of a `stateless` server", idle_session_kb(count, crowded), 4))
+        rows.append(("An idle session of a `stateless` server", cost_of_idle_sessions(count, crowded), 4))
         print_cells(
             f"Memory with {count:,} open on one worker",
             ["", "KB each", "Target"],
-            [[title, figure(kb), f"at most {target}"] for title, kb, target in rows],
+            [[title, figure(cost.mb * 1e3 / count), f"at most {target}"] for title, cost, target in rows],
             "The growth of RSS, which leaves out the kernel's socket buffers. The server is in process.",
         )
         found = difference(plan, MOORAGE, [empty, crowded], SESSIONS, plan.short_rounds)

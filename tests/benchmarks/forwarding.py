@@ -7,6 +7,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from tests.benchmarks import contenders as c
 from tests.benchmarks.load import Caller
 from tests.benchmarks.processes import Processes
@@ -17,6 +19,7 @@ from tests.cluster.deployments import node
 from tests.support.store import ValkeyServer
 from tests.support.targets import entry, workers
 
+TWO_WORKERS, TWO_NODES = "two workers on the embedded store", "two nodes on Valkey"
 LEAST_SHARE = 0.99
 NOTE = (
     f"By the host's own count, at least {LEAST_SHARE:.0%} of Moorage's calls were forwarded. Its CPU and RSS are those "
@@ -24,39 +27,44 @@ NOTE = (
 )
 
 
-class BesideTheOwner(Caller):
-    """Two workers share a port, and the kernel would choose between them. The owner is paused while wrk connects."""
+class AtOneWorker(Caller):
+    """Two workers share a port, and the kernel would choose between them. One is paused while wrk connects."""
 
-    def __init__(self, host, era):
-        super().__init__(host.port, era)
-        both = workers(host)
-        # Of all the children, spares among them, only the caller's does any work.
-        Processes(host.pid).settle()
-        before = {worker: childrens_cpu(worker) for worker in both}
-        super().burst(TINY, 100, 1)
-        self._other, self._owner = sorted(both, key=lambda worker: childrens_cpu(worker) - before[worker])
+    _called: psutil.Process
+    _paused: psutil.Process
 
     def burst(self, workload, calls, connections):
-        waker = threading.Thread(target=self._wake_owner, args=(connections,))
-        self._owner.suspend()
+        waker = threading.Thread(target=self._wake, args=(connections,))
+        self._paused.suspend()
         waker.start()
         try:
             return super().burst(workload, calls, connections)
         finally:
             waker.join()
 
-    def _wake_owner(self, connections):
+    def _wake(self, connections):
         deadline = time.monotonic() + 1
         try:
             while self._accepted() < connections and time.monotonic() < deadline:
                 time.sleep(0.002)
         finally:
-            self._owner.resume()
+            self._paused.resume()
 
     def _accepted(self):
         return sum(
-            each.laddr.port == self.port and each.status == "ESTABLISHED" for each in self._other.net_connections()
+            each.laddr.port == self.port and each.status == "ESTABLISHED" for each in self._called.net_connections()
         )
+
+
+class BesideTheOwner(AtOneWorker):
+    def __init__(self, host, era):
+        super().__init__(host.port, era)
+        both = workers(host)
+        # Of all the children, spares among them, only the caller's does any work.
+        Processes(host.pid).settle()
+        before = {worker: childrens_cpu(worker) for worker in both}
+        Caller.burst(self, TINY, 100, 1)
+        self._called, self._paused = sorted(both, key=lambda worker: childrens_cpu(worker) - before[worker])
 
 
 def childrens_cpu(worker):
@@ -65,17 +73,18 @@ def childrens_cpu(worker):
 
 
 @contextlib.contextmanager
-def nodes(child, count, workers_each, **settings):
+def nodes(server, count, workers_each, **settings):
+    """`server` is an entry of a config file."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        servers = {"bench": entry(child, default=True)}
+        servers = {"bench": server | {"default": True}}
         yield [
             stack.enter_context(node(Path(folder), servers, workers_each, **c.KEYS, **settings)) for _ in range(count)
         ]
 
 
 @contextlib.contextmanager
-def always_forwarded(host, processes, new_caller):
-    """Fails afterwards, unless `host` did forward the calls."""
+def routed(host, processes, new_caller, forwarded):
+    """Fails afterwards, unless `host` forwarded the calls or served them itself, as `forwarded` says."""
     started = []
 
     def caller(era):
@@ -84,38 +93,40 @@ def always_forwarded(host, processes, new_caller):
         return made
 
     yield c.Running(host.port, processes, host, caller)
-    ((made, calls_before, forwarded_before),) = started
-    calls, forwarded = made.calls - calls_before, total(host, "moorage_forwarded_total") - forwarded_before
-    confirm(forwarded >= LEAST_SHARE * calls, f"Only {forwarded:g} of {calls} calls were forwarded")
+    ((made, calls_before, carried_before),) = started
+    calls, carried = made.calls - calls_before, total(host, "moorage_forwarded_total") - carried_before
+    as_meant = carried if forwarded else calls - carried
+    confirm(as_meant >= LEAST_SHARE * calls, f"{carried:g} of {calls} calls were forwarded")
 
 
 @contextlib.contextmanager
-def two_workers(child):
+def two_workers(server, new_caller=BesideTheOwner, forwarded=True):
     with (
-        nodes(child, 1, 2) as (host,),
-        always_forwarded(host, Processes(host.pid), lambda era: BesideTheOwner(host, era)) as running,
+        nodes(server, 1, 2) as (host,),
+        routed(host, Processes(host.pid), lambda era: new_caller(host, era), forwarded) as running,
     ):
         yield running
 
 
 @contextlib.contextmanager
-def two_nodes(child):
-    with ValkeyServer() as store, nodes(child, 2, 1, MOORAGE_STORE_URL=store.url) as (owner, other):
+def two_nodes(server, forwarded=True):
+    with ValkeyServer() as store, nodes(server, 2, 1, MOORAGE_STORE_URL=store.url) as (owner, other):
+        called = other if forwarded else owner
 
-        def at_the_other_node(era):
+        def new_caller(era):
             caller = Caller(owner.port, era)
             caller.call(TINY)
-            caller.port = other.port
+            caller.port = called.port
             return caller
 
-        with always_forwarded(other, Processes(owner.pid, other.pid, store.process.pid), at_the_other_node) as running:
+        with routed(called, Processes(owner.pid, other.pid, store.process.pid), new_caller, forwarded) as running:
             yield running
 
 
 def measure_forwarding(plan):
     ours = [
-        replace(c.MOORAGE_BRIDGE, title="Moorage, two workers on the embedded store", start=two_workers),
-        replace(c.MOORAGE_BRIDGE, title="Moorage, two nodes on Valkey", start=two_nodes),
+        replace(c.MOORAGE_BRIDGE, title=f"Moorage, {TWO_WORKERS}", start=lambda child: two_workers(entry(child))),
+        replace(c.MOORAGE_BRIDGE, title=f"Moorage, {TWO_NODES}", start=lambda child: two_nodes(entry(child))),
     ]
     bridges = [c.SUPERGATEWAY, c.NPM_PROXY, c.PYPI_PROXY]
     compare(plan, "Forwarded to a stdio child", TINY, [*ours, *bridges], c.child_command(), NOTE)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import quantiles
@@ -42,11 +43,12 @@ def connect(port):
 class Caller:
     """In the sessions era, all of a caller's connections share one session, and so one child."""
 
-    def __init__(self, port, era, connection=None):
+    def __init__(self, port, era, connection=None, path="/mcp"):
         """Without `connection`, each request from Python makes its own."""
         self._connection = connection
         self.port = port
         self.era = era
+        self._path = path
         # Also the last id used.
         self.calls = 0
         self._headers = dict(HEADERS)
@@ -66,7 +68,13 @@ class Caller:
         """Opens the era's stream of notifications on the caller's connection, and returns the unread response."""
         if self.era == SESSIONS:
             return self._begin(self._connection, "GET", None, self._headers)
-        return self._begin(self._connection, "POST", fill(LISTEN.request(self.era), 1), self.headers_for(LISTEN))
+        return self.start(LISTEN)
+
+    def start(self, workload):
+        """Sends a request on the caller's connection, and returns the unread response."""
+        self.calls += 1
+        request = fill(workload.request(self.era), self.calls)
+        return self._begin(self._connection, "POST", request, self.headers_for(workload))
 
     def end_session(self):
         self._send("DELETE", None, self._headers)
@@ -79,8 +87,8 @@ class Caller:
             expected.write_text(workload.expected)
             command = ["wrk", "-t1", f"-c{connections}", f"-d{PATIENCE_SECONDS}", f"--timeout={PATIENCE_SECONDS}"]
             command += [f"--header={name}: {value}" for name, value in self.headers_for(workload).items()]
-            command += ["--script", Path(__file__).with_name("load.lua"), f"http://127.0.0.1:{self.port}/mcp", "--"]
-            command += [request, expected, workload.marker, workload.markers, self.calls, calls]
+            command += ["--script", Path(__file__).with_name("load.lua"), f"http://127.0.0.1:{self.port}{self._path}"]
+            command += ["--", request, expected, workload.marker, workload.markers, self.calls, calls]
             self.calls += calls
             microseconds, p50, p99 = run_wrk([str(part) for part in command])
         return Burst(microseconds / 1e6, p50 / 1e3, p99 / 1e3)
@@ -95,13 +103,24 @@ class Caller:
             response = self._begin(connection, method, body, headers)
             return response, response.read().decode()
 
-    @staticmethod
-    def _begin(connection, method, body, headers):
-        connection.request(method, "/mcp", body, headers)
+    def _begin(self, connection, method, body, headers):
+        connection.request(method, self._path, body, headers)
         response = connection.getresponse()
         if response.status >= 300:
             raise WrongAnswer(f"HTTP {response.status}: {response.read().decode()[:300]}")
         return response
+
+
+def visit(port, era, workload, call_id, path="/mcp"):
+    """A client's whole life: it connects, makes one call, and leaves nothing open. Returns the seconds that it took."""
+    started = time.perf_counter()
+    with contextlib.closing(connect(port)) as connection:
+        caller = Caller(port, era, connection, path)
+        caller.calls = call_id - 1
+        caller.call(workload)
+        if era == SESSIONS:
+            caller.end_session()
+    return time.perf_counter() - started
 
 
 def run_wrk(command):

@@ -31,7 +31,7 @@ def by_era(plan, contender, servers, rounds):
 
 def access(plan):
     with (
-        c.configured(env=NO_TELEMETRY | TIGHT, tools="unlimited") as without,
+        c.configured(env=NO_TELEMETRY | TIGHT, tools="unlimited.py:server") as without,
         c.configured(env=NO_TELEMETRY | c.KEYS, callers=POLICY) as guarded,
     ):
         statuses = [Response("POST", each.host.mcp, handshake()).status for each in (without, guarded)]

@@ -28,9 +28,9 @@ class Difference:
         return [figure(self.without_us), figure(self.with_us), f"{added:+.1%}", f"±{self.margin:.1%}"]
 
 
-def difference(plan, contender, servers, era, rounds):
-    """`servers` are two running ones: without the thing, and with it."""
-    entries = [Entry(contender, running, TINY, era) for running in servers]
+def difference(plan, contender, servers, era, rounds, workloads=(TINY, TINY)):
+    """`servers` are two running ones: without the thing, and with it. Each is given one of `workloads`."""
+    entries = [Entry(contender, running, workload, era) for running, workload in zip(servers, workloads, strict=True)]
     for entry in entries:
         entry.warm_up(plan.warm_up_seconds / 3)
     before = [

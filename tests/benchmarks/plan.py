@@ -1,6 +1,6 @@
 """How long to measure, and what to leave out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.benchmarks import contenders
 from tests.benchmarks.network import only_loopback
@@ -24,10 +24,11 @@ class Plan:
     # Of streams, or of sessions.
     crowd: int = 10_000
     chaos_seconds: float = 26
+    soak_seconds: float = 600
 
     @classmethod
     def quick(cls, only, seed):
-        lengths = {"warm_up_seconds": 0.3, "round_seconds": 0.4, "chaos_seconds": 13}
+        lengths = {"warm_up_seconds": 0.3, "round_seconds": 0.4, "chaos_seconds": 13, "soak_seconds": 20}
         return cls(only, seed, **lengths, rounds=1, repeats=2, short_rounds=3, crowd=500)
 
     def wants(self, kind, name):
@@ -37,6 +38,9 @@ class Plan:
     @property
     def eras(self):
         return [era for era in ERAS if self.wants("era", era)]
+
+    def in_era(self, era):
+        return replace(self, only=(self.only - set(ERAS)) | {era})
 
     def among(self, candidates):
         safe = [candidate for candidate in candidates if candidate is not contenders.SUPERGATEWAY or only_loopback()]

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import resource
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +17,19 @@ def cpu_seconds(process):
         return sum(process.cpu_times()[:2])
     # The clock that clock_getcpuclockid(3) names. psutil's figure moves in steps of 10 ms.
     return time.clock_gettime(~process.pid << 3 | 2)
+
+
+def rss_mb(process):
+    return process.memory_info().rss / 1e6
+
+
+def peak_rss_mb(process):
+    """Large messages are freed as the load ends, so RSS afterwards would miss them. Only Linux keeps the peak."""
+    if sys.platform != "linux":
+        return rss_mb(process)
+    found = re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    # A zombie has none.
+    return int(found[1]) * 1024 / 1e6 if found else 0
 
 
 def allow_open_files(count):
@@ -32,10 +47,17 @@ class Processes:
         self._node = os.path.realpath(shutil.which("node"))
 
     def cpu_seconds(self, with_children=False):
-        return self._total(cpu_seconds, with_children)
+        return sum(self._each(cpu_seconds, with_children))
 
     def rss_mb(self):
-        return self._total(lambda process: process.memory_info().rss) / 1e6
+        return sum(self._each(rss_mb))
+
+    def worker_peak_mb(self):
+        """Of the largest process, which is one that serves."""
+        return max(self._each(peak_rss_mb))
+
+    def __add__(self, other):
+        return Processes(*(root.pid for root in self._roots + other._roots))
 
     def settle(self):
         """Waits until the server and its children have stopped working, as once a spare has started."""
@@ -45,11 +67,11 @@ class Processes:
             before = now
             time.sleep(0.15)
 
-    def _total(self, measure, with_children=False):
-        total = sum(map(measure, self._roots))
+    def _each(self, measure, with_children=False):
+        found = [measure(root) for root in self._roots]
         for process in (child for root in self._roots for child in root.children(recursive=True)):
             # A child may exit while it is being read.
             with contextlib.suppress(psutil.NoSuchProcess, OSError):
                 if with_children or process.exe() != self._node:
-                    total += measure(process)
-        return total
+                    found.append(measure(process))
+        return found

@@ -77,7 +77,7 @@ def over_sse(contender):
 def sse_group(plan):
     if SESSIONS not in plan.eras:
         return
-    plan = replace(plan, only=(plan.only - set(plan.eras)) | {SESSIONS})
+    plan = plan.in_era(SESSIONS)
     for heading, candidates, served in [
         ("HTTP+SSE, server in process", [c.MOORAGE, c.SDK_SSE], False),
         ("HTTP+SSE, bridge to a stdio child", [c.MOORAGE_BRIDGE, c.NPM_PROXY_SSE, c.PYPI_PROXY], c.child_command()),

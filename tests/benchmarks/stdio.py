@@ -46,8 +46,7 @@ class Pipe:
         while (elapsed := time.monotonic() - started) < seconds:
             waits.append(self.call())
         spent = self.processes.cpu_seconds() - before
-        burst = Burst.of(elapsed, waits)
-        return call_costs(len(waits), spent, elapsed, burst.p50_ms, burst.p99_ms, self.processes.rss_mb())
+        return call_costs(len(waits), spent, Burst.of(elapsed, waits), self.processes)
 
     def _send(self, line):
         print(line, file=self._process.stdin, flush=True)

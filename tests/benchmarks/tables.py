@@ -21,14 +21,15 @@ class Row:
         return median(sample[column] for sample in self.samples)
 
 
-def call_costs(calls, cpu_seconds, seconds, p50_ms, p99_ms, rss_mb):
+def call_costs(calls, cpu_seconds, burst, processes):
     return {
         "Calls per CPU-second": calls / cpu_seconds,
         CPU: cpu_seconds / calls * 1e6,
-        "Calls per second": calls / seconds,
-        "p50, ms": p50_ms,
-        P99: p99_ms,
-        "RSS, MB": rss_mb,
+        "Calls per second": calls / burst.seconds,
+        "p50, ms": burst.p50_ms,
+        P99: burst.p99_ms,
+        "RSS, MB": processes.rss_mb(),
+        "Worker's peak RSS, MB": processes.worker_peak_mb(),
     }
 
 

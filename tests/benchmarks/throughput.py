@@ -27,6 +27,7 @@ class Entry:
         self.row = Row(contender.title)
         self._contender = contender
         self._processes = running.processes
+        self._edge = running.edge
         self._workload = workload
         self.caller = running.caller(era)
         self._connections = workload.connections
@@ -48,10 +49,13 @@ class Entry:
             return
         with self._noting_failure():
             before = self._processes.cpu_seconds()
+            edge_before = self._edge and self._edge.cpu_seconds()
             calls, burst = self._burst(seconds)
             spent = self._processes.cpu_seconds() - before
-            rss_mb = self._processes.rss_mb()
-            self.row.samples.append(call_costs(calls, spent, burst.seconds, burst.p50_ms, burst.p99_ms, rss_mb))
+            sample = call_costs(calls, spent, burst, self._processes)
+            if self._edge:
+                sample["nginx's part, CPU µs per call"] = (self._edge.cpu_seconds() - edge_before) / calls * 1e6
+            self.row.samples.append(sample)
 
     def _burst(self, seconds):
         calls = max(self._connections, round(self._calls_per_second * seconds))
@@ -109,14 +113,11 @@ def extremes_group(plan):
     for workload in (ONE_CLIENT, THOUSAND_CLIENTS, HUGE):
         notes = ["Each round opens its connections afresh, which is counted."] if workload is THOUSAND_CLIENTS else []
         compare(plan, "Server in process", workload, [c.MOORAGE, c.SDK_JSON, c.TYPESCRIPT], workload.wide, *notes)
-        compare(
-            plan,
-            "Bridge to a stdio child",
-            workload,
-            [c.MOORAGE_BRIDGE, c.NPM_PROXY, c.PYPI_PROXY],
-            c.child_command(),
-            *notes,
-        )
+        bridges = [c.MOORAGE_BRIDGE, c.SUPERGATEWAY, c.NPM_PROXY, c.PYPI_PROXY]
+        if workload is HUGE:
+            bridges.remove(c.SUPERGATEWAY)
+            notes.append("supergateway is left out: it refuses a body of over 100 KB.")
+        compare(plan, "Bridge to a stdio child", workload, bridges, c.child_command(), *notes)
 
 
 def remote_group(plan):

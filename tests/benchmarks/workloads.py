@@ -69,13 +69,19 @@ def echo_of(name, title, escaped_bytes, **options):
     return tool_call(name, title, "echo", {"text": payload}, payload, **options)
 
 
+def list_of(count):
+    last = f'"name":"add_{count - 1}"'
+    return Workload("list", f"a list of {count:,} tools", "tools/list", {}, last, '"inputSchema"', count, wide=True)
+
+
 TINY = tool_call("tiny", "a tiny call", "add", {"a": "#", "b": 1}, "@NEXT@")
 ONE_CLIENT = replace(TINY, name="one-client", connections=1)
 THOUSAND_CLIENTS = replace(TINY, name="thousand-clients", connections=1000)
+VISIT = replace(TINY, name="visit", title="connect, call, close", connections=8)
 # Just under supergateway's limit for a body.
 LARGE = echo_of("payload", "100 KB each way", 100_000)
 HUGE = echo_of("huge", "2 MB each way", 2_000_000, connections=4)
-LIST = Workload("list", "a list of 200 tools", "tools/list", {}, '"name":"add_199"', '"inputSchema"', 200, wide=True)
+LIST = list_of(200)
 PROGRESS = tool_call(
     "progress",
     "1,000 progress events",
@@ -88,7 +94,7 @@ PROGRESS = tool_call(
     # supergateway does not deliver every event on its own call's stream when calls overlap.
     connections=1,
 )
-WORKLOADS = [TINY, ONE_CLIENT, THOUSAND_CLIENTS, LARGE, HUGE, LIST, PROGRESS]
+WORKLOADS = [TINY, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS]
 LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 
 INITIALIZE = compact(

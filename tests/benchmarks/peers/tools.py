@@ -1,6 +1,6 @@
 """The tools that every Python server in the benchmark offers. tools.mjs has the same ones.
 
-`server` and `wide_server` are what Moorage hosts. As a script, this serves the first on the SDK's own stdio.
+Moorage hosts `server`, or `server_of_N` for N tools. As a script, this serves the first on the SDK's own stdio.
 """
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -25,11 +25,11 @@ async def count(label: str, events: int, ctx: Context):
     return label
 
 
-def build(wide):
+def build(wide, size=WIDE):
     built = MCPServer("bench", log_level="WARNING")
     for tool in (add, echo, count):
         built.add_tool(tool)
-    for number in range(3, WIDE if wide else 0):
+    for number in range(3, size if wide else 0):
         built.add_tool(add, name=f"add_{number}")
     return built
 
@@ -39,8 +39,8 @@ server = build(wide=False)
 
 def __getattr__(name):
     # Built on demand, so that it is no part of the start-up that is timed.
-    if name == "wide_server":
-        return build(wide=True)
+    if name.startswith("server_of_"):
+        return build(wide=True, size=int(name.removeprefix("server_of_")))
     raise AttributeError(name)
 
 

@@ -16,6 +16,7 @@ async function openSession() {
     sessionIdGenerator: randomUUID,
     enableJsonResponse: replies === "json",
     onsessioninitialized: (id) => sessions.set(id, transport),
+    onsessionclosed: (id) => sessions.delete(id),
   });
   await build(wide).connect(transport);
   return transport;
