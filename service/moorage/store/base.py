@@ -10,8 +10,8 @@ FORMAT = 1
 
 
 class Unreachable(HostError):
-    def __init__(self) -> None:
-        problem = "This needs the store (MOORAGE_STORE_URL), which cannot be reached. Retry."
+    def __init__(self, setting: str = "MOORAGE_STORE_URL") -> None:
+        problem = f"This needs the store ({setting}), which cannot be reached. Retry."
         super().__init__(503, problem, data={"retryable": True}, headers={"retry-after": "1"})
 
 

@@ -140,7 +140,7 @@ class Embedded(Store):
                 return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except sqlite3.Error as error:
             log.error("The store in MOORAGE_STATE_DIR failed: %s", error)
-            raise Unreachable from None
+            raise Unreachable("MOORAGE_STATE_DIR") from None
 
     async def get(self, key: str) -> bytes | None:
         value: bytes | None = await self._query(

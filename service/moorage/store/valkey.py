@@ -11,6 +11,7 @@ import valkey.asyncio
 
 from moorage.protocol.errors import StartError
 from moorage.store.base import FORMAT, Listener, Store, Unreachable
+from moorage.store.valkey_link import Link
 from moorage.telemetry.metrics import store_duration
 
 log = logging.getLogger(__name__)
@@ -90,29 +91,31 @@ class Valkey(Store):
             await self._client.connection_pool.disconnect()
 
     async def _stay_connected(self, listener: Listener) -> None:
-        stop = threading.Event()
-        async with self._client.pubsub() as channel:
-            await channel.subscribe(self._prefix + self._worker)
-            await channel.get_message(timeout=TIMEOUT_SECONDS)
-            await self._client.execute_command("EVAL", _BEAT, 1, self._roster, self._worker, ALIVE_SECONDS)
-            self._up = True
-            listener.connected()
-            beating = asyncio.create_task(asyncio.to_thread(self._beat, stop))
-            receiving = asyncio.create_task(self._receive(channel.connection, listener))
+        stop, tasks = threading.Event(), []
+        with contextlib.ExitStack() as links:
             try:
-                done, _ = await asyncio.wait([beating, receiving], return_when=asyncio.FIRST_COMPLETED)
+                # A connection that has subscribed cannot publish.
+                inbox, self._outbox = [links.enter_context(await self._link(listener)) for _ in range(2)]
+                tasks += [asyncio.create_task(link.watch()) for link in (inbox, self._outbox)]
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    if isinstance(refusal := await inbox.ask("SUBSCRIBE", self._prefix + self._worker), Exception):
+                        raise refusal
+                await self._client.execute_command("EVAL", _BEAT, 1, self._roster, self._worker, ALIVE_SECONDS)
+                self._up = True
+                listener.connected()
+                tasks.append(asyncio.create_task(asyncio.to_thread(self._beat, stop)))
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
             finally:
                 stop.set()
-                receiving.cancel()
-                await asyncio.gather(beating, receiving, return_exceptions=True)
+                for watch in tasks[:2]:
+                    watch.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _receive(self, connection: Any, listener: Listener) -> None:
-        # Read below the client's pub/sub layer, which would reconnect silently and so hide that messages were lost.
-        while True:
-            message = await connection.read_response(timeout=3600, push_request=True)
-            if message and message[0] == b"message":
-                listener.received(message[2])
+    async def _link(self, listener: Listener) -> contextlib.closing[Link]:
+        connection = self._client.connection_pool.make_connection()
+        await connection.connect()
+        return contextlib.closing(Link(connection, listener.received))
 
     def _beat(self, stop: threading.Event) -> None:
         """In a thread, so that a tool that blocks the event loop does not cost this worker its instances."""
@@ -145,7 +148,14 @@ class Valkey(Store):
         return {name: bool(count) for name, count in zip(names, counts[1::2], strict=True)}
 
     async def send(self, worker: str, data: bytes) -> bool:
-        return self._up and bool(await self._command("PUBLISH", self._prefix + worker, data))
+        if not self._up:
+            return False
+        receivers = await self._outbox.ask("PUBLISH", self._prefix + worker, data)
+        if type(receivers) is not int:
+            if receivers:
+                log.error("The store refused PUBLISH: %s", receivers)
+            raise Unreachable
+        return bool(receivers)
 
     async def get(self, key: str) -> bytes | None:
         value: bytes | None = await self._command("GET", self._prefix + key)

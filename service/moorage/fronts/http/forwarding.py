@@ -6,7 +6,6 @@ The whole request travels, so the owner runs the same code as for one of its own
 import asyncio
 import itertools
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 
 from moorage.cluster.frames import Frame, Left, Moved, Pending, Reply, Request, Response, Taken, WindDown
@@ -31,7 +30,7 @@ class _Carried:
         self.number = number
         self.exchange = exchange
         self.worker = worker
-        self.inbox: deque[News] = deque()
+        self.inbox: list[News] = []
         self.owed: list[RequestId] = []
         self.waiter: asyncio.Future[None] | None = None
         self.watcher: asyncio.Task[None] | None = None
@@ -132,7 +131,7 @@ class Forwarding:
             if not carried.inbox:
                 carried.waiter = self._loop.create_future()
                 await carried.waiter
-            item = carried.inbox.popleft()
+            item = carried.inbox.pop(0)
             if not isinstance(item, Response):
                 break
             if item.status:

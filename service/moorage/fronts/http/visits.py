@@ -16,18 +16,19 @@ from moorage.protocol import wire
 from moorage.protocol.wire import RequestId
 
 WINDOW_BYTES = 256 * 1024
-_ASGI = {"version": "3.0"}
+_SCOPE: dict[str, object] = {
+    "type": "http", "asgi": {"version": "3.0"}, "http_version": "1.1", "scheme": "http", "root_path": "",
+    **dict.fromkeys(("server", "method", "path", "query_string", "headers", "client", "state")),
+}  # fmt: skip
 
 
 class Visit(Exchange):
     __slots__ = ("_changed", "_head", "_id", "_is_received", "_peers", "_unread", "_visits", "_worker", "gone")
 
     def __init__(self, visits: "Visits", worker: str, request: Request) -> None:
-        scope = {
-            "type": "http", "asgi": _ASGI, "http_version": "1.1", "scheme": "http", "root_path": "",
-            "method": request.method, "path": request.path, "query_string": request.query, "state": {},
-            "headers": request.headers, "client": request.client, "server": None,
-        }  # fmt: skip
+        scope = _SCOPE.copy()
+        scope["method"], scope["path"], scope["query_string"] = request.method, request.path, request.query
+        scope["headers"], scope["client"], scope["state"] = request.headers, request.client, {}
         Exchange.__init__(self, scope, request.body)
         self.forwarded, self.trace = True, request.trace
         self._visits, self._peers, self._worker, self._id = visits.open, visits.peers, worker, request.id
