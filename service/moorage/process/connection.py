@@ -36,26 +36,20 @@ class _Direct(Exchange):
 
 
 class Connection(HttpToolsProtocol):
-    _pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
-    _direct: _Direct | None = None  # A request that has neither an answer nor a task.
-    _its_cycle: RequestResponseCycle | None = None
-    _usual_url = b""
+    # A few more names in its dictionary would cost each open stream a kilobyte.
+    __slots__ = ("_answered", "_direct", "_its_cycle", "_pieces", "_usual_scope")
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._answered = time.monotonic()
-        self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
+        self._pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
+        self._direct: _Direct | None = None  # A request that has neither an answer nor a task.
+        self._its_cycle: RequestResponseCycle | None = None
+        self._usual_scope: dict[str, Any] | None = None
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._idle_timer.cancel()
-        super().connection_lost(exc)
-
-    def _close_if_idle(self) -> None:
-        """One timer for the connection, where uvicorn sets one for each request."""
-        remaining = self.timeout_keep_alive - (0 if self._is_busy() else time.monotonic() - self._answered)
-        if remaining > 0:
-            self._idle_timer = self.loop.call_later(remaining + 0.01, self._close_if_idle)
-        else:
+    def close_if_idle(self, now: float) -> None:
+        """Asked of all connections now and then, where uvicorn sets a timer for each request."""
+        if now - self._answered > self.timeout_keep_alive and not self._is_busy():
             self.transport.close()
 
     def _is_busy(self) -> bool:
@@ -84,9 +78,9 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         parser = self.parser
         is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        if is_usual and self.url != self._usual_url and _PLAIN_PATH.fullmatch(self.url):
-            self._usual_url, self._usual_scope = self.url, self._new_scope()
-        if is_usual and self.url == self._usual_url and not (self.flow.write_paused or self._is_busy()):
+        if not (is_usual and self._usual_scope and self._usual_scope["raw_path"] == self.url):
+            self._usual_scope = self._new_scope() if is_usual and _PLAIN_PATH.fullmatch(self.url) else None
+        if self._usual_scope and not (self.flow.write_paused or self._is_busy()):
             self._pieces = []
         else:
             self._leave_to_uvicorn()
@@ -114,6 +108,7 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
             return
         self._pieces = None
+        assert self._usual_scope
         scope = self._usual_scope.copy()
         scope["headers"], scope["state"] = self.headers, {}
         self._direct = exchange = _Direct(scope, b"".join(pieces))

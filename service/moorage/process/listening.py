@@ -2,8 +2,14 @@
 
 import asyncio
 import socket
+import time
+from typing import cast
 
 import uvicorn
+
+from moorage.process.connection import Connection
+
+TICKS_BETWEEN_SWEEPS = 20
 
 
 class Listening(uvicorn.Server):
@@ -25,6 +31,13 @@ class Listening(uvicorn.Server):
             for server in self.servers:
                 server.close()
         self._accepting = wanted
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_BETWEEN_SWEEPS == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                cast(Connection, connection).close_if_idle(now)
+        return await super().on_tick(counter)
 
     def retire_connections(self) -> None:
         """Each ends after its next response. Closed while idle, it could take with it a request just being sent."""

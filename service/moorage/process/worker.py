@@ -20,6 +20,7 @@ from uvicorn_worker import UvicornWorker  # type: ignore[import-untyped]
 from moorage import logs
 from moorage.cluster.node import Node, open_store
 from moorage.core.host import Host
+from moorage.process.connection import Connection
 from moorage.process.listening import Listening
 from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_report
 from moorage.process.stalls import StallWatch
@@ -41,7 +42,7 @@ REUSED_BLOCK_BYTES = 16 * 1024 * 1024
 class Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: dict[str, Any] = {  # noqa: RUF012
         "loop": "uvloop",
-        "http": "moorage.process.connection:Connection",
+        "http": Connection,
         "ws": "none",
         "interface": "asgi3",
         "lifespan": "off",
