@@ -38,37 +38,30 @@ class Rates:
 
     def __init__(self, settings: Settings) -> None:
         self._rate = settings.max_caller_rate
-        self._size = max(self._rate, 1)
-        self._buckets: dict[str, list[float]] = {}
+        self._slack = max(self._rate - 1, 0) / self._rate  # How long a bucket with one token takes to fill.
+        self._full_at: dict[str, float] = {}
         self._unreported: dict[str, int] = {}
 
-    def _bucket(self, caller: str, now: float) -> list[float]:
-        bucket = self._buckets.get(caller) or self._buckets.setdefault(caller, [self._size, now])
-        if now > bucket[1]:
-            tokens = bucket[0] + (now - bucket[1]) * self._rate
-            bucket[0], bucket[1] = tokens if tokens < self._size else self._size, now
-        return bucket
-
     def spend(self, caller: str, count: int, now: float) -> None:
-        bucket = self._bucket(caller, now)
-        if bucket[0] < 1:
+        full_at = self._full_at.get(caller, now)
+        if full_at < now:
+            full_at = now
+        elif (wait := full_at - now - self._slack) > 0:
             problem = (
                 f"You send more than {self._rate:g} requests a second. Slow down, or raise MOORAGE_MAX_CALLER_RATE."
             )
-            raise busy(problem, status=429, retry_after=math.ceil((1 - bucket[0]) / self._rate))
-        bucket[0] -= count
+            raise busy(problem, status=429, retry_after=math.ceil(wait))
+        self._full_at[caller] = full_at + count / self._rate
         self._unreported[caller] = self._unreported.get(caller, 0) + count
 
     def spent_elsewhere(self, counts: dict[str, int]) -> None:
         now = time.monotonic()
         for caller, count in counts.items():
-            self._bucket(caller, now)[0] -= count
+            self._full_at[caller] = max(self._full_at.get(caller, now), now) + count / self._rate
 
     def report(self) -> dict[str, int]:
         """What has been spent here since the last report."""
         now = time.monotonic()
-        self._buckets = {
-            caller: bucket for caller, bucket in self._buckets.items() if self._bucket(caller, now)[0] < self._size
-        }
+        self._full_at = {caller: full_at for caller, full_at in self._full_at.items() if full_at > now}
         spent, self._unreported = self._unreported, {}
         return spent

@@ -68,7 +68,7 @@ class Router:
         """Starts a request, which then ends through its outlet, or passes on a notification."""
         if call.id is None:
             self._notify(server, call)
-        elif self.trace:
+        elif self.trace and (call.request is None or call.request.in_task):  # A sampled request has a task.
             self.trace(server, call, self._dispatch)
         else:
             self._dispatch(server, call)
@@ -95,11 +95,11 @@ class Router:
         if call.request and (grant := call.request.grant):
             if (name := grant.forbidden(call.method, call.params or {})) is not None:
                 raise denied(name, server.name)
-            call.on_result = self._finish_result
+            call.on_result = grant.filter
         if call.params and "requestState" in call.params:
             self.seals.open(call)  # In either era, or a session could hand a server any state.
         if call.modern:
-            call.on_result = self._finish_result
+            call.on_result = self._filter_and_seal
         if session and session.version and call.method == "initialize":
             raise HostError(400, "This session has already been initialized.", code=INVALID_REQUEST)
         if call.method == wire.LISTEN:
@@ -136,10 +136,10 @@ class Router:
         finally:
             self._stream_quota.give_back(caller)
 
-    def _finish_result(self, call: Call, result: Json) -> Json:
+    def _filter_and_seal(self, call: Call, result: Json) -> Json:
         if call.request and (grant := call.request.grant):
             result = grant.filter(call, result)
-        return self.seals.seal(call, result) if call.modern else result
+        return self.seals.seal(call, result)
 
     def _start(self, server: Server, call: Call) -> None:
         try:

@@ -26,13 +26,12 @@ class HttpRequest(Protocol):
     scope: MutableMapping[str, Any]
     body: bytes
     started: float
+    in_task: bool
+    trace_id: str
     grant: Grant | None  # None where there is no policy.
 
     @property
     def request_id(self) -> str: ...
-
-    @property
-    def trace_id(self) -> str: ...
 
 
 class Outlet:

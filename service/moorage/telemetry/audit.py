@@ -49,6 +49,8 @@ class Audit(Observer):
         self._pid = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._now = ""
+        # Workers share a pipe, on which a longer write could be cut in two by another's.
+        self._most_bytes = sys.maxsize // 2 if sys.stderr.seekable() else select.PIPE_BUF
         host.observers.append(self)
 
     def call_ended(self, server: Server, call: Call) -> None:
@@ -79,8 +81,7 @@ class Audit(Observer):
         text = b"\n".join([*map(wire.encode, lines), b""])
         start = 0
         while start < len(text):
-            # Workers share a pipe, on which a longer write could be cut in two by another's.
-            end = text.rfind(b"\n", start, start + select.PIPE_BUF) + 1 or text.index(b"\n", start) + 1
+            end = text.rfind(b"\n", start, start + self._most_bytes) + 1 or text.index(b"\n", start) + 1
             sys.stderr.buffer.write(text[start:end])
             sys.stderr.buffer.flush()
             start = end

@@ -83,7 +83,7 @@ class Recorder(Observer):
 
     def _learn_tools(self, server: Server, result: wire.Json) -> None:
         known = self._tools[server.name]
-        for tool in wire.objects(result.get("tools")):
+        for tool in wire.objects(result.get("tools"))[:MAX_TOOLS]:
             if type(name := tool.get("name")) is str and name not in known:
                 _admit(known, name, MAX_TOOLS)
         if "nextCursor" not in result:

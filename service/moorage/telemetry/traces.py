@@ -56,8 +56,8 @@ def _context_in(carrier: wire.Json) -> context.Context | None:
 
 class Traces(Observer):
     def __init__(self, host: Host) -> None:
-        self._rate = host.settings.traces_per_second
-        self._allowance, self._counted = self._rate * BURST_SECONDS, time.monotonic()
+        self._interval = 1 / host.settings.traces_per_second
+        self.next_due = time.monotonic() - BURST_SECONDS + self._interval  # No request before then is sampled.
         # A sampler that the operator names decides among the requests that the cap lets through.
         sampler = None if os.environ.get("OTEL_TRACES_SAMPLER") else _Sampler()
         self.provider = TracerProvider(sampler, resource(), shutdown_on_exit=False)
@@ -77,13 +77,11 @@ class Traces(Observer):
         app.user_middleware[0].kwargs["exclude_spans"] = ["receive", "send"]  # Otherwise each chunk gets a span.
         return app
 
-    def wants_another(self) -> bool:
-        now = time.monotonic()
-        self._allowance = min(self._rate * BURST_SECONDS, self._allowance + (now - self._counted) * self._rate)
-        self._counted = now
-        wanted = self._allowance >= 1
-        self._allowance -= wanted
-        return wanted
+    def wants_another(self, now: float) -> bool:
+        if now < self.next_due:
+            return False
+        self.next_due = max(self.next_due, now - BURST_SECONDS + self._interval) + self._interval
+        return True
 
     async def request(
         self,
@@ -123,7 +121,7 @@ class Traces(Observer):
     def call(self, server: Server, call: Call, start: Callable[[Server, Call], None]) -> None:
         """Starts a call, inside a span if it is sampled."""
         on_stdio = call.front == "stdio" and call.method != wire.LISTEN
-        if call.internal or not (_chosen.get() or (on_stdio and self.wants_another())):
+        if call.internal or not (_chosen.get() or (on_stdio and self.wants_another(call.started))):
             start(server, call)
             return
         token = _chosen.set(True)

@@ -132,7 +132,8 @@ class App:
             self._door.ask_for_scope(exchange, caller, server, message)
         if endpoint == "probe":
             return probe.serve(self._host, exchange)
-        if self._traces and self._is_sampled(exchange, message):
+        traces = self._traces
+        if traces and (exchange.trace or exchange.started >= traces.next_due) and self._is_sampled(exchange, message):
             return self._place_traced(exchange, server, front, session_id, value)
         return self._place(exchange, server, front, session_id, value)
 
@@ -147,7 +148,8 @@ class App:
         assert self._traces
         if exchange.forwarded:
             return bool(exchange.trace)
-        return "id" in message and message.get("method", wire.LISTEN) != wire.LISTEN and self._traces.wants_another()
+        is_call = "id" in message and message.get("method", wire.LISTEN) != wire.LISTEN
+        return is_call and self._traces.wants_another(exchange.started)
 
     async def _place_traced(
         self, exchange: Exchange, server: Server, front: str, session_id: str | None, value: object
@@ -156,7 +158,8 @@ class App:
         assert traces
 
         async def proceed(send: Send) -> None:
-            exchange.send, exchange.trace = send, traces.current()
+            exchange.send = send
+            exchange.join_trace(traces.current())
             await exchange.see_through(lambda: self._place(exchange, server, front, session_id, value))
 
         if exchange.forwarded:

@@ -43,7 +43,8 @@ async def finish(rest: Rest) -> None:
 class Exchange:
     __slots__ = (
         "_request_id", "body", "caller", "forwarded", "grant", "headers", "in_task", "is_uploaded", "message_id",
-        "on_pending", "path", "receive", "responded", "scope", "send", "started", "trace", "traffic", "wind_down",
+        "on_pending", "path", "receive", "responded", "scope", "send", "started", "trace", "trace_id",
+        "traffic", "wind_down",
     )  # fmt: skip
     traffic: Traffic  # Set once the server and front are known.
     receive: Receive  # These two are set once it has a task.
@@ -62,6 +63,7 @@ class Exchange:
         self.responded = False
         self.grant: Grant | None = None
         self.trace = ""  # The `traceparent` of our span, if the request is sampled.
+        self.trace_id = wire.trace_id_in(self.header(b"traceparent")) if b"traceparent" in self.headers else ""
         self.forwarded = False  # Another worker has the client.
         self.on_pending: Callable[[RequestId, bool], None] | None = None  # Tells it which calls the stream owes.
         self.wind_down: Callable[[], None] | None = None  # Ends a standing stream, if no call depends on it.
@@ -105,10 +107,9 @@ class Exchange:
             self._request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else ids.mint()
         return self._request_id
 
-    @property
-    def trace_id(self) -> str:
-        is_traced = self.trace or b"traceparent" in self.headers
-        return wire.trace_id_in(self.trace or self.header(b"traceparent")) if is_traced else ""
+    def join_trace(self, traceparent: str) -> None:
+        if traceparent:
+            self.trace, self.trace_id = traceparent, wire.trace_id_in(traceparent)
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)

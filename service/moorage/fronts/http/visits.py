@@ -30,7 +30,9 @@ class Visit(Exchange):
         scope["method"], scope["path"], scope["query_string"] = request.method, request.path, request.query
         scope["headers"], scope["client"], scope["state"] = request.headers, request.client, {}
         Exchange.__init__(self, scope, request.body)
-        self.forwarded, self.trace = True, request.trace
+        self.forwarded = True
+        if request.trace:
+            self.join_trace(request.trace)
         self._visits, self._peers, self._worker, self._id = visits.open, visits.peers, worker, request.id
         self._changed: asyncio.Event | None = None
         self._unread = 0
