@@ -159,3 +159,10 @@ def test_an_edit_that_withdraws_a_grant_ends_the_callers_streams(host):
 def test_a_mistake_in_the_policy_is_an_error_and_never_a_grant(tmp_path, section, told):
     with pytest.raises(StartError, match=told):
         FileSource(write_config(tmp_path / "mcp.json", SERVERS, **section))
+
+
+def test_a_missing_mirrored_header_does_not_show_that_a_denied_tool_exists(host):
+    params = {"name": "route", "arguments": {"region": "north"}}
+    with connect(host, "bob", "sample", "stateless") as bob, connect(host, "alice", "sample", "stateless") as alice:
+        assert alice.post(alice.message("tools/call", params)).status == 400
+        assert is_denied(bob.call("tools/call", params))

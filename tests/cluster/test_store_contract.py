@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import tempfile
 from pathlib import Path
 
@@ -129,6 +130,18 @@ async def test_an_outage_is_announced_and_ends_by_itself():
             assert await member.store.workers() == {"a": True}
 
 
+async def test_a_send_to_a_store_that_has_frozen_ends_in_an_outage():
+    with ValkeyServer() as server:
+        async with joined(Valkey("a", server.url)) as member:
+            server.process.send_signal(signal.SIGSTOP)
+            with pytest.raises(Unreachable):
+                await asyncio.wait_for(member.store.send("b", b"hello"), 20)
+            assert await member.next() == "disconnected"
+            server.process.send_signal(signal.SIGCONT)
+            assert await member.next() == "connected"
+            assert await member.store.send("a", b"again") and await member.next() == b"again"
+
+
 async def test_valkey_is_reached_over_tls_with_a_password(tmp_path, caplog):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -138,6 +151,7 @@ async def test_valkey_is_reached_over_tls_with_a_password(tmp_path, caplog):
         trusting = f"{server.url}?ssl_ca_certs={tmp_path / 'ca.pem'}"
         async with joined(Valkey("a", trusting)) as member:
             assert await member.store.keep("key", b"value", 60) == b"value"
+            assert await member.store.send("a", b"x" * 500_000) and await member.next() == b"x" * 500_000
         for url, cause in (
             (server.url, "certificate verify failed"),
             (trusting.replace(PASSWORD, "wrong"), "password"),

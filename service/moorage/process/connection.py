@@ -12,6 +12,7 @@ from collections.abc import Awaitable
 from contextvars import Context
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from moorage.fronts.http.exchange import Exchange
@@ -19,6 +20,7 @@ from moorage.fronts.http.exchange import Exchange
 MAX_JOINED_BYTES = 32 * 1024  # A larger answer is not copied for the sake of one write.
 _HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _PLAIN_PATH = re.compile(rb"/[\w./-]*")
+_INVALID = "Invalid HTTP request received."
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 
 
@@ -60,12 +62,30 @@ class Connection(HttpToolsProtocol):
         super().on_response_complete()
         self._unset_keepalive_if_required()
 
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+    def data_received(self, data: bytes | memoryview) -> None:
+        try:
+            while True:
+                try:
+                    self.parser.feed_data(data)
+                    break
+                except httptools.HttpParserUpgrade as offer:
+                    data = memoryview(data)[offer.args[0] :]
+                    self._pass_over_upgrade()
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._pieces = None
+            self.logger.warning(_INVALID)
+            self.send_400_response(_INVALID)
         if (pieces := self._pieces) is not None:
             self._pieces = None
             self._leave_to_uvicorn()
             super().on_body(b"".join(pieces))
+
+    def _pass_over_upgrade(self) -> None:
+        """Java's client offers HTTP/2 with each request, and the parser then takes the body for the new protocol."""
+        start = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        fields = [b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.feed_data(b"".join([start, *fields, b"\r\n"]))
 
     def on_message_begin(self) -> None:
         self.url, self.headers = b"", []
@@ -77,6 +97,8 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         parser = self.parser
+        if parser.should_upgrade():
+            return
         is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
         if not (is_usual and self._usual_scope and self._usual_scope["raw_path"] == self.url):
             self._usual_scope = self._new_scope() if is_usual and _PLAIN_PATH.fullmatch(self.url) else None
@@ -105,7 +127,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if (pieces := self._pieces) is None:
-            super().on_message_complete()
+            if not self.parser.should_upgrade():
+                super().on_message_complete()
             return
         self._pieces = None
         assert self._usual_scope

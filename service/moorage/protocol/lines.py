@@ -1,7 +1,6 @@
 """Line framing for pipes, with a bound on what one line may hold in memory."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 EDGE_BYTES = 256
@@ -29,21 +28,19 @@ class Lines:
         self._partial = bytearray()
         self._head: bytes | None = None
 
-    def feed(self, data: bytes) -> Sequence[bytes | Oversized]:
+    def feed(self, data: bytes) -> list[bytes | Oversized]:
         """The lines that `data` completes."""
-        complete = data.split(b"\n")
-        rest = complete.pop()
-        if not self._partial and len(data) <= self._limit and not rest:
-            return complete
         lines: list[bytes | Oversized] = []
-        for line in complete:
-            if self._partial or len(line) > self._limit:
-                self._hold(line)
+        start = 0
+        while (end := data.find(b"\n", start)) >= 0:  # On long lines, many times faster than `split`.
+            if self._partial or end - start > self._limit:
+                self._hold(data[start:end])
                 lines.append(self._release())
             else:
-                lines.append(line)
-        if rest:
-            self._hold(rest)
+                lines.append(data[start:end])
+            start = end + 1
+        if start < len(data):
+            self._hold(data[start:])
         return lines
 
     def _hold(self, piece: bytes) -> None:

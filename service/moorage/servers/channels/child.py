@@ -108,7 +108,8 @@ class Child(Channel, asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._stdin: asyncio.WriteTransport | None = None
         self._loop = asyncio.get_running_loop()
-        self._unwritten = bytearray()
+        self._unwritten: list[bytes] = []
+        self._unwritten_bytes = 0
         self._open_pipes = {1, 2}
         self._ending = asyncio.Event()
         self._exited = asyncio.Event()
@@ -154,17 +155,17 @@ class Child(Channel, asyncio.SubprocessProtocol):
         """The messages of one turn of the loop go as one write, since waking the child is most of a write's cost."""
         if not self._unwritten:
             self._loop.call_soon(self._write)
-        self._unwritten += wire.encode(message)
-        self._unwritten += b"\n"
+        self._unwritten += (line := wire.encode(message)), b"\n"
+        self._unwritten_bytes += len(line)
 
     def _write(self) -> None:
         if self._stdin and self._unwritten:
-            lines, self._unwritten = self._unwritten, bytearray()
+            lines, self._unwritten, self._unwritten_bytes = self._unwritten, [], 0
             if not self._stdin.is_closing():
-                self._stdin.write(lines)
+                self._stdin.writelines(lines)
 
     def backlog(self) -> int:
-        return len(self._unwritten) + (self._stdin.get_write_buffer_size() if self._stdin else 0)
+        return self._unwritten_bytes + (self._stdin.get_write_buffer_size() if self._stdin else 0)
 
     def close(self) -> None:
         self._closing = True

@@ -43,7 +43,7 @@ def _is_stock(method: object) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _is_valid(meta: bytes, version: str) -> bool:
-    """Whether the revision has tool calls with this `_meta`. A client mostly sends the same each time."""
+    """Whether the revision has tool calls with this `_meta`. A client mostly sends the same, but for its token."""
     params = {"name": "", "_meta": wire.decode(meta)} if meta else {"name": ""}
     try:
         methods.validate_client_request("tools/call", version, params)
@@ -114,7 +114,10 @@ class Shortcuts:
             return None
         if kernel.middleware != self._middleware or not _USUAL_PARAMS.issuperset(params):
             return None
-        meta = wire.encode(params["_meta"]) if "_meta" in params else b""
+        meta = b""
+        if "_meta" in params:
+            has_token = wire.is_id(call.meta.get("progressToken"))
+            meta = wire.encode(call.meta | {"progressToken": 0} if has_token else params["_meta"])
         if len(meta) > MAX_ENVELOPE_BYTES or not _is_valid(meta, call.version):
             return None
         if session and session.version is None and not call.modern:

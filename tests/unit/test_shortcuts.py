@@ -1,0 +1,256 @@
+"""A call that takes a shortcut ends exactly as it does through the SDK's own runner."""
+
+import asyncio
+import dataclasses
+import functools
+import json
+from typing import Annotated, Any
+
+import anyio
+import mcp_types as types
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcp.server.caching import CacheHint
+from mcp.server.connection import Connection
+from mcp.server.extension import Extension
+from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.tools import ToolManager
+from mcp.server.runner import ServerRunner
+from mcp.shared.exceptions import MCPError
+from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
+from pydantic import AfterValidator, BaseModel, Field
+
+from moorage.protocol import wire
+from moorage.protocol.call import Call, Collector
+from moorage.protocol.errors import cancelled
+from moorage.servers.python import sdk
+from moorage.servers.python.context import CallContext
+from moorage.servers.python.shortcuts import Shortcuts
+from tests.support.values import json_values, seeded
+
+VERSIONS = [*wire.SESSION_VERSIONS, wire.MODERN_VERSION]
+ENVELOPE = {wire.VERSION_KEY: wire.MODERN_VERSION, wire.CAPABILITIES_KEY: {}}
+
+
+class Point(BaseModel):
+    x: int
+    label: str | None = None
+
+
+@dataclasses.dataclass
+class Pair:
+    left: int
+
+
+TYPES = [
+    int, str, bool, float, None, Any, dict, dict[str, int], list[int], int | None, Point, Pair,
+    Annotated[int, AfterValidator(abs)], Annotated[str, Field(max_length=2)],
+]  # fmt: skip
+SPECIAL = {
+    "point": Point(x=1),
+    "pair": Pair(2),
+    "nan": float("nan"),
+    "image": Image(data=b"\0", format="png"),
+    "block": types.TextContent(type="text", text="a block"),
+    "whole": types.CallToolResult(content=[], is_error=True),
+    "more": types.InputRequiredResult(request_state="a secret"),
+    "refused": ToolError("It cannot be done"),
+    "crashed": KeyError("a secret"),
+    "protocol": MCPError(-32000, "The server's own error", {"a": 1}),
+}
+runs = []
+
+
+def answer(value):
+    runs.append(value)
+    outcome = SPECIAL.get(value, value) if isinstance(value, str) else value
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def tool_of(style, annotations):
+    def in_thread(value, more=7):
+        return answer(value)
+
+    async def at_once(value, more=7):
+        return answer(value)
+
+    async def waiting(value, more=7):
+        await asyncio.sleep(0)
+        return answer(value)
+
+    tool = (in_thread, at_once, waiting)[style]
+    tool.__annotations__ = annotations
+    return tool
+
+
+def hosted(*tools, kind=MCPServer, **options):
+    server = kind("shortcuts", log_level=None, **options)
+    for tool in tools:
+        server.add_tool(tool, name="tool")
+    sdk.drop_idle_tracing(server._lowlevel_server)
+    return server, Shortcuts(server)
+
+
+def call_of(params, version=wire.SESSION_VERSIONS[-1], method="tools/call"):
+    return Call(wire.request(1, method, params), Collector(), "shortcuts", "sessions", version)
+
+
+async def ending(work):
+    try:
+        result = json.loads(wire.encode(await work))
+    except Exception as error:
+        return handler_exception_to_error_data(error) or type(error)
+    assert "a secret" not in str(result)
+    return result | {"requestState": "requestState" in result}  # Each sealing of a state differs.
+
+
+def through_sdk(server, call):
+    runner = ServerRunner(server._lowlevel_server, Connection.from_envelope(call.version, None, None), None)
+    return runner.on_request(CallContext(call, anyio.CancelScope()), call.method, call.params)
+
+
+async def compare(server, shortcuts, call):
+    """Returns whether there was a shortcut."""
+    runs.clear()
+    expected = await ending(through_sdk(server, call)), repr(runs)
+    runs.clear()
+    if work := shortcuts.take(call):
+        assert (await ending(work), repr(runs)) == expected
+    else:
+        assert not runs
+    return work is not None
+
+
+def test_results_errors_and_what_the_tool_is_given_are_the_sdks():
+    taken = []
+
+    @settings(seeded, max_examples=600)
+    @given(
+        st.sampled_from(VERSIONS),
+        st.integers(0, 2),
+        st.just(Any) | st.sampled_from(TYPES),
+        st.just({}) | st.sampled_from(TYPES).map(lambda kind: {"return": kind}),
+        st.sampled_from([*SPECIAL, "[1]", '{"x": 1}', "5", "null", -3, True, {"x": 2}, 2**70]) | json_values(),
+        st.sampled_from([{}, {"more": 1}, {"more": "2"}, {"unknown": 1}]),
+    )
+    def check(version, style, takes, returns, value, more):
+        server, shortcuts = hosted(tool_of(style, {"value": takes, "more": int} | returns))
+        params = {"name": "tool", "arguments": {"value": value} | more, "_meta": ENVELOPE}
+        taken.append(asyncio.run(compare(server, shortcuts, call_of(params, version))))
+
+    check()
+    assert sum(taken) > len(taken) / 2
+
+
+@pytest.mark.parametrize("version", VERSIONS[-2:])
+@pytest.mark.parametrize("returns", [int, str, bool, Annotated[int, AfterValidator(abs)], Point, Any])
+async def test_each_kind_of_outcome_under_each_kind_of_declaration(version, returns):
+    server, shortcuts = hosted(tool_of(1, {"value": Any, "return": returns}))
+    for value in [*SPECIAL, -3, "text", True, None, [1, "a"], {"x": 1}]:
+        params = {"name": "tool", "arguments": {"value": value}, "_meta": ENVELOPE}
+        assert await compare(server, shortcuts, call_of(params, version))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_a_request_that_the_sdk_would_refuse_runs_no_tool(version):
+    server, shortcuts = hosted(tool_of(1, {}))
+    good = {"name": "tool", "arguments": {"value": "a"}, "_meta": ENVELOPE | {"progressToken": 5}}
+    assert await compare(server, shortcuts, call_of(good, version))
+    metas = [None, 5, {}, {wire.VERSION_KEY: 5}, *(ENVELOPE | {"progressToken": each} for each in (1.5, [], True, "a"))]
+    changes = [{"name": 5}, {"name": "other"}, {"arguments": []}, {"arguments": None}, {"requestState": "x"}]
+    for change in [*changes, {"task": 5}, *({"_meta": meta} for meta in metas)]:
+        await compare(server, shortcuts, call_of(good | change, version))
+    await compare(server, shortcuts, call_of({"name": "tool", "arguments": {"value": "a"}}, version))
+
+
+async def passes(ctx, call_next):
+    return await call_next(ctx)
+
+
+class Subclass(MCPServer):
+    async def call_tool(self, name, arguments, context=None):
+        return await super().call_tool(name, arguments, context)
+
+
+class Intercepts(Extension):
+    identifier = "test.example/intercepts"
+
+    async def intercept_tool_call(self, params, ctx, call_next):
+        return await call_next(ctx)
+
+
+async def test_whatever_could_notice_a_shortcut_rules_it_out(monkeypatch):
+    async def with_context(value, ctx: Context):
+        return value
+
+    call, tool = call_of({"name": "tool", "arguments": {"value": "a"}}), tool_of(1, {})
+    plain, later, replaced = hosted(tool), hosted(tool), hosted(tool)
+    later[0]._lowlevel_server.middleware.append(passes)
+    replaced[0]._lowlevel_server.add_request_handler("tools/call", types.CallToolRequestParams, passes)
+    customised = [
+        hosted(with_context),
+        hosted(tool, middleware=[passes]),
+        hosted(tool, kind=Subclass),
+        hosted(tool, extensions=[Intercepts()]),
+        later,
+        replaced,
+    ]
+    original = ToolManager.call_tool
+    monkeypatch.setattr(ToolManager, "call_tool", functools.wraps(original)(lambda *a, **k: original(*a, **k)))
+    assert [shortcuts.take(call) for _, shortcuts in [*customised, hosted(tool)]] == [None] * 7
+    assert await compare(*plain, call)
+
+
+async def test_a_tool_that_is_replaced_is_the_one_that_runs():
+    async def other(value: str):
+        return "the other"
+
+    server, shortcuts = hosted(tool_of(1, {}))
+    call = call_of({"name": "tool", "arguments": {"value": "a"}})
+    assert await compare(server, shortcuts, call)
+    server.remove_tool("tool")
+    assert not await compare(server, shortcuts, call)
+    server.add_tool(other, name="tool")
+    assert await compare(server, shortcuts, call)
+
+
+async def test_a_cancelled_tool_is_stopped_and_its_shielded_clean_up_is_not():
+    began, steps = asyncio.Event(), []
+
+    async def slow():
+        try:
+            began.set()
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.sleep(0.01)
+                steps.append("cleaned up")
+
+    call = call_of({"name": "tool"})
+    running = asyncio.ensure_future(hosted(slow)[1].take(call))
+    await began.wait()
+    call.abort(cancelled())
+    await asyncio.wait_for(running, 20)
+    assert steps == ["cleaned up"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_the_list_follows_every_change_to_the_tools(version):
+    server, shortcuts = hosted(tool_of(1, {"return": list[int]}))
+    tool, call = server._tool_manager.get_tool("tool"), call_of({"_meta": ENVELOPE}, version, "tools/list")
+    for change in (
+        lambda: None,
+        lambda: server.add_tool(tool_of(0, {}), name="second"),
+        lambda: setattr(tool, "description", "New"),
+        lambda: tool.parameters["properties"]["value"].update(enum=["a"]),
+        lambda: setattr(tool, "annotations", types.ToolAnnotations(read_only_hint=True)),
+        lambda: setattr(tool.annotations, "read_only_hint", False),
+        lambda: server._lowlevel_server.cache_hints.update({"tools/list": CacheHint(ttl_ms=5, scope="public")}),
+        lambda: server.remove_tool("second"),
+    ):
+        change()
+        assert await compare(server, shortcuts, call) and await compare(server, shortcuts, call)
