@@ -142,6 +142,15 @@ async def test_a_send_to_a_store_that_has_frozen_ends_in_an_outage():
             assert await member.store.send("a", b"again") and await member.next() == b"again"
 
 
+async def test_a_store_that_closes_idle_connections_causes_no_outage():
+    with ValkeyServer("--timeout", 1) as server:
+        async with joined(Valkey("a", server.url)) as member:
+            idle, writer = await asyncio.open_connection("127.0.0.1", server.port)
+            assert await asyncio.wait_for(idle.read(), 20) == b""
+            writer.close()
+            assert await member.store.send("a", b"still here") and await member.next() == b"still here"
+
+
 async def test_valkey_is_reached_over_tls_with_a_password(tmp_path, caplog):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

@@ -136,6 +136,20 @@ def test_what_is_not_a_request_is_refused(host, data):
         assert line.response().status == 400 and line.read() == b""
 
 
+def test_a_trailer_is_not_taken_for_a_header(host, client):
+    data = post(client, 1, text="", headers={"Host": "other.test"}, chunked=True)
+    with line_to(host) as line:
+        line.send(data.removesuffix(b"\r\n") + b"Host: localhost\r\n\r\n")
+        assert line.response().status == 421
+
+
+def test_headers_without_end_are_refused(host):
+    with line_to(host) as line, pytest.raises(ConnectionError):
+        line.send(b"POST /mcp HTTP/1.1\r\nPadding: ")
+        for _ in range(1000):
+            line.send(b"a" * 64_000)
+
+
 def test_a_key_lets_in_only_the_request_that_has_it(host, client):
     with line_to(host) as line:
         for key, status in [(ALICE["x-api-key"], 200), (None, 401), ("wrong", 401), (ALICE["x-api-key"], 200)]:

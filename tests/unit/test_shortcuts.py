@@ -205,12 +205,40 @@ async def test_whatever_could_notice_a_shortcut_rules_it_out(monkeypatch):
     assert await compare(*plain, call)
 
 
-async def test_a_tool_that_is_replaced_is_the_one_that_runs():
+class Proxy:
+    """Passes for the method that it wraps, as the wrappers of tracing libraries do."""
+
+    def __init__(self, method):
+        self.__func__, self.method = method.__func__, method
+
+    __class__ = property(lambda self: type(self.method))
+
+
+def test_a_guard_that_is_put_in_later_and_passes_for_the_sdks_method_is_noticed():
+    server, shortcuts = hosted(tool_of(1, {}))
+    server._tool_manager.call_tool = Proxy(server._tool_manager.call_tool)
+    shortcuts.look_again()
+    assert shortcuts.take(call_of({"name": "tool", "arguments": {"value": "a"}})) is None
+
+
+@pytest.mark.parametrize("error", [ValueError("no"), KeyError("no"), MCPError(-32000, "no")])
+async def test_a_validator_that_refuses_is_asked_once(error):
+    def refuse(value):
+        runs.append("validated")
+        raise error
+
+    server, shortcuts = hosted(tool_of(1, {"value": Annotated[str, AfterValidator(refuse)]}))
+    assert await compare(server, shortcuts, call_of({"name": "tool", "arguments": {"value": "a"}}))
+
+
+async def test_a_tool_that_is_edited_or_replaced_is_the_one_that_runs():
     async def other(value: str):
         return "the other"
 
-    server, shortcuts = hosted(tool_of(1, {}))
+    server, shortcuts = hosted(tool_of(1, {"return": str}))
     call = call_of({"name": "tool", "arguments": {"value": "a"}})
+    assert await compare(server, shortcuts, call)
+    server._tool_manager.get_tool("tool").fn_metadata.output_model = None
     assert await compare(server, shortcuts, call)
     server.remove_tool("tool")
     assert not await compare(server, shortcuts, call)

@@ -45,7 +45,7 @@ class Response(Frame):
 
 
 class Reply(Frame):
-    """The whole of the usual answer: status 200, and JSON."""
+    """The whole of the usual answer: 200 with JSON, or 202 with nothing."""
 
     id: int
     body: bytes

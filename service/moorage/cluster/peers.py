@@ -192,6 +192,8 @@ class Peers:
             worker, batch = frames.decode_batch(data)
         except msgspec.DecodeError:
             log.exception("Another worker sent something that this one cannot read")
+            with contextlib.suppress(msgspec.DecodeError):
+                self._lose_frames(msgspec.msgpack.decode(data, type=tuple[str, msgspec.Raw])[0])
             return
         if self._gone or worker in self._departed:
             return

@@ -15,12 +15,13 @@ from typing import Any, cast
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from moorage.fronts.http.exchange import Exchange
+from moorage.fronts.http.exchange import Exchange, Header, Rest
 
+MAX_HEAD_BYTES = 128 * 1024  # The parser has no limit of its own.
 MAX_JOINED_BYTES = 32 * 1024  # A larger answer is not copied for the sake of one write.
-_HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
-_PLAIN_PATH = re.compile(rb"/[\w./-]*")
-_INVALID = "Invalid HTTP request received."
+_OK = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_ACCEPTED = b"HTTP/1.1 202 Accepted\r\ndate: %b\r\ncontent-length: 0\r\n\r\n"
+_PLAIN_URL = re.compile(rb"/[\w./-]*(\?[\w=&.-]*)?")
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 
 
@@ -28,7 +29,7 @@ class _Direct(Exchange):
     __slots__ = ("connection",)
     connection: "Connection"
 
-    def reply(self, body: bytes) -> Awaitable[None] | None:
+    def reply(self, body: bytes) -> Rest:
         if self.in_task or not self.connection.write_answer(self, body):
             return super().reply(body)
         return None
@@ -39,15 +40,17 @@ class _Direct(Exchange):
 
 class Connection(HttpToolsProtocol):
     # A few more names in its dictionary would cost each open stream a kilobyte.
-    __slots__ = ("_answered", "_direct", "_its_cycle", "_pieces", "_usual_scope")
+    __slots__ = ("_answered", "_direct", "_fields", "_head_bytes", "_its_cycle", "_pieces", "_usual")
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._answered = time.monotonic()
+        self._fields: list[Header] = []  # The request's headers. What the parser reports after them are trailers.
+        self._head_bytes = 0
         self._pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
         self._direct: _Direct | None = None  # A request that has neither an answer nor a task.
         self._its_cycle: RequestResponseCycle | None = None
-        self._usual_scope: dict[str, Any] | None = None
+        self._usual: tuple[bytes, dict[str, Any]] | None = None  # The last address that was posted to, and its scope.
 
     def close_if_idle(self, now: float) -> None:
         """Asked of all connections now and then, where uvicorn sets a timer for each request."""
@@ -63,6 +66,7 @@ class Connection(HttpToolsProtocol):
         self._unset_keepalive_if_required()
 
     def data_received(self, data: bytes | memoryview) -> None:
+        self._head_bytes += len(data)
         try:
             while True:
                 try:
@@ -72,18 +76,23 @@ class Connection(HttpToolsProtocol):
                     data = memoryview(data)[offer.args[0] :]
                     self._pass_over_upgrade()
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._pieces = None
-            self.logger.warning(_INVALID)
-            self.send_400_response(_INVALID)
+            self._refuse("The request is not valid HTTP/1.1.")
+        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self._refuse(f"The request's headers are larger than {MAX_HEAD_BYTES} bytes.")
         if (pieces := self._pieces) is not None:
             self._pieces = None
             self._leave_to_uvicorn()
             super().on_body(b"".join(pieces))
 
+    def _refuse(self, problem: str) -> None:
+        self._pieces = None
+        self.logger.warning(problem)
+        self.send_400_response(problem)
+
     def _pass_over_upgrade(self) -> None:
         """Java's client offers HTTP/2 with each request, and the parser then takes the body for the new protocol."""
         start = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
-        fields = [b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade"]
+        fields = [b"%b: %b\r\n" % field for field in self._fields if field[0] != b"upgrade"]
         self.parser = httptools.HttpRequestParser(self)
         self.parser.feed_data(b"".join([start, *fields, b"\r\n"]))
 
@@ -96,44 +105,47 @@ class Connection(HttpToolsProtocol):
         self.headers.append((name.lower(), value.rstrip(b" \t")))
 
     def on_headers_complete(self) -> None:
-        parser = self.parser
+        parser, url = self.parser, self.url
+        self._fields, self.headers = self.headers, []
         if parser.should_upgrade():
             return
         is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        if not (is_usual and self._usual_scope and self._usual_scope["raw_path"] == self.url):
-            self._usual_scope = self._new_scope() if is_usual and _PLAIN_PATH.fullmatch(self.url) else None
-        if self._usual_scope and not (self.flow.write_paused or self._is_busy()):
+        if not (is_usual and self._usual and self._usual[0] == url):
+            self._usual = (url, self._new_scope()) if is_usual and _PLAIN_URL.fullmatch(url) else None
+        if self._usual and not (self.flow.write_paused or self._is_busy()):
             self._pieces = []
         else:
             self._leave_to_uvicorn()
 
     def _leave_to_uvicorn(self) -> None:
         self.scope = self._new_scope()
-        self.expect_100_continue = dict(self.headers).get(b"expect", b"").lower() == b"100-continue"
+        self.expect_100_continue = dict(self._fields).get(b"expect", b"").lower() == b"100-continue"
         super().on_headers_complete()
 
     def _new_scope(self) -> Any:
+        path, _, query = self.url.partition(b"?")
         return {
             "type": "http", "asgi": _ASGI, "http_version": "1.1", "server": self.server, "client": self.client,
-            "scheme": self.scheme, "root_path": "", "headers": self.headers, "state": {}, "method": "POST",
-            "path": self.url.decode(errors="replace"), "raw_path": self.url, "query_string": b"",
+            "scheme": self.scheme, "root_path": "", "headers": self._fields, "state": {}, "method": "POST",
+            "path": path.decode(errors="replace"), "raw_path": path, "query_string": query,
         }  # fmt: skip
 
     def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
         if self._pieces is None:
             super().on_body(body)
         else:
             self._pieces.append(body)
 
     def on_message_complete(self) -> None:
+        self._head_bytes = 0
         if (pieces := self._pieces) is None:
             if not self.parser.should_upgrade():
                 super().on_message_complete()
             return
-        self._pieces = None
-        assert self._usual_scope
-        scope = self._usual_scope.copy()
-        scope["headers"], scope["state"] = self.headers, {}
+        assert self._usual
+        scope, self._pieces = self._usual[1].copy(), None
+        scope["headers"], scope["state"] = self._fields, {}
         self._direct = exchange = _Direct(scope, b"".join(pieces))
         exchange.connection = self
         Context().run(exchange.take_step, self.app.route, exchange)
@@ -144,10 +156,10 @@ class Connection(HttpToolsProtocol):
             return False
         self._direct, self._answered, exchange.responded = None, now, True
         date = self.server_state.default_headers[0][1]
-        if len(body) <= MAX_JOINED_BYTES:
-            self.transport.write(_HEAD % (date, len(body), body))
+        if len(body) > MAX_JOINED_BYTES:
+            self.transport.writelines((_OK % (date, len(body), b""), body))
         else:
-            self.transport.writelines((_HEAD % (date, len(body), b""), body))
+            self.transport.write(_OK % (date, len(body), body) if body else _ACCEPTED % date)
         return True
 
     def _open_cycle(self, exchange: _Direct) -> RequestResponseCycle:

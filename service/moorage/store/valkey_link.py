@@ -63,6 +63,8 @@ class Link(asyncio.Protocol):
             if self._lost.done():
                 raise ConnectionError("it closed the connection")
             strikes, seen = strikes + 1 if self._waiting and seen == self._progress else 0, self._progress
+            if not self._waiting:
+                self.ask("PING")  # Valkey, or whatever is in between, may close a connection that is idle.
         raise TimeoutError
 
     def close(self) -> None:

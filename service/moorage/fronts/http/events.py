@@ -18,13 +18,14 @@ _UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-bufferi
 class Reader:
     """An HTTP response's hold on a stream. It ends when the client leaves, or a newer response takes over."""
 
-    __slots__ = ("_exchange", "_heartbeat", "_token", "stream")
+    __slots__ = ("_exchange", "_heartbeat", "_timer", "_token", "stream")
 
     def __init__(self, exchange: Exchange, stream: Stream, heartbeat: float) -> None:
         self._exchange = exchange
         self._heartbeat = heartbeat
         self.stream = stream
         self._token = stream.attach()
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def attached(self) -> bool:
@@ -36,9 +37,13 @@ class Reader:
         while self.attached and not (stream.closed or stream.wants_pause or (stream.unsent and stream.wants_events)):
             if (remaining := deadline - time.monotonic()) < 0.002:
                 return
-            timer = asyncio.get_running_loop().call_later(remaining, stream.wake)
+            # One that is still running from an earlier wait only wakes us early.
+            self._timer = self._timer or asyncio.get_running_loop().call_later(remaining, self._ring)
             await stream.wait()
-            timer.cancel()
+
+    def _ring(self) -> None:
+        self._timer = None
+        self.stream.wake()
 
     async def send_events(self, headers: Iterable[Header] = (), opening: bytes = b"", kind: bytes = b"message") -> None:
         labels = self._exchange.traffic.labels
@@ -78,6 +83,8 @@ class Reader:
         await exchange.send({"type": "http.response.body", "body": as_json(exchange, stream, batch)})
 
     def release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         self.stream.detach(self._token)
 
 

@@ -145,11 +145,11 @@ class Exchange:
         await self.send({"type": "http.response.body", "body": body})
 
     def reply(self, body: bytes) -> Rest:
-        """The usual response: status 200, and JSON."""
-        return self.respond(200, body)
+        """The usual response: 200 with JSON, or 202 with nothing."""
+        return self.respond(200, body) if body else self.respond(202, headers=())
 
-    async def acknowledge(self) -> None:
-        await self.respond(202, headers=())
+    def acknowledge(self) -> Rest:
+        return self.reply(b"")
 
     async def refuse(self, refusal: HostError) -> None:
         error = refusal.render(self.request_id, self.started, self.trace_id)

@@ -13,7 +13,7 @@ from moorage.cluster.node import Node
 from moorage.cluster.peers import Break
 from moorage.core.router import QUICK_SECONDS
 from moorage.fronts.http.events import EVENT_STREAM, event
-from moorage.fronts.http.exchange import Exchange, Rest
+from moorage.fronts.http.exchange import Exchange, Rest, finish
 from moorage.fronts.http.visits import WINDOW_BYTES
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, failed
@@ -145,7 +145,7 @@ class Forwarding:
                 self._peers.send(carried.worker, Taken(number, taken))
                 taken = 0
         if isinstance(item, Reply):
-            await exchange.respond(200, item.body)
+            await finish(exchange.reply(item.body))
         elif item is None:
             self._peers.send(carried.worker, Left(number))
         elif exchange.responded:

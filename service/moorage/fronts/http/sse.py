@@ -1,25 +1,25 @@
 """HTTP+SSE (2024-11-05): a GET opens the session and carries every answer; messages are posted beside it."""
 
-from urllib.parse import parse_qs, quote
+import re
+from urllib.parse import quote
 
 from moorage.core.host import Host
 from moorage.core.streams import Stream
 from moorage.fronts.duplex import Duplex
 from moorage.fronts.http.events import EVENT_STREAM, reading
-from moorage.fronts.http.exchange import Exchange
+from moorage.fronts.http.exchange import Exchange, Rest
 from moorage.protocol.errors import HostError
 from moorage.servers.base import Server
 
 FRONT = "sse"
+_SESSION_ID = re.compile(rb"(?:^|&)sessionId=([^&]+)")
 
 
 def session_id_of(exchange: Exchange) -> str:
-    query = parse_qs(exchange.scope["query_string"].decode("latin-1"))
-    if "sessionId" not in query:
+    if (found := _SESSION_ID.search(exchange.scope["query_string"])) is None:
         advice = "Post to the address in the `endpoint` event of /sse, or use Streamable HTTP at /mcp."
         raise HostError(400, f"The request has no sessionId. {advice}")
-    session_id: str = query["sessionId"][0]
-    return session_id
+    return found[1].decode("latin-1")
 
 
 class Sse:
@@ -42,8 +42,8 @@ class Sse:
         finally:
             host.sessions.end(session, "its event stream closed")
 
-    async def post(self, exchange: Exchange, server: Server, session_id: str, value: object) -> None:
+    def post(self, exchange: Exchange, server: Server, session_id: str, value: object) -> Rest:
         session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
         assert isinstance(session.outlet, Duplex)
         session.outlet.receive(value, exchange)
-        await exchange.acknowledge()
+        return exchange.acknowledge()

@@ -90,14 +90,14 @@ class Stateless:
         self._host.dispatch(server, call)
         return Answer(self._host, exchange, stream, call, False, (), _status_of).give()
 
-    async def _notification(self, exchange: Exchange, server: Server, call: Call) -> None:
+    def _notification(self, exchange: Exchange, server: Server, call: Call) -> Rest:
         version = exchange.header(b"mcp-protocol-version") or ""
         if rejection := inbound.unsupported_protocol_version_rejection(version):
             raise envelope.refusal(rejection)
         # A gateway may have let this through because of the method in the header.
         if all(value == call.method.encode() for name, value in exchange.scope["headers"] if name == b"mcp-method"):
             self._host.dispatch(server, call)
-        await exchange.acknowledge()
+        return exchange.acknowledge()
 
 
 def _routing_of(exchange: Exchange, call: Call) -> tuple[object, ...] | None:

@@ -101,6 +101,10 @@ class PythonServer(Server):
         if runner and sdk.has_cleanup(runner.connection):
             self.spawn(aclose_shielded(runner.connection))
 
+    def sweep(self, now: float) -> None:
+        if self._shortcuts:
+            self._shortcuts.look_again()
+
     def _announce(self, method: str, uri: str | None) -> None:
         if self.on_publish:
             self.on_publish(self, method, uri)

@@ -11,7 +11,7 @@ import functools
 import inspect
 from collections.abc import Awaitable
 from operator import attrgetter
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import anyio
@@ -33,11 +33,12 @@ _SCALARS = (str, int, bool)
 # The methods that a shortcut leaves out. A subclass, or a library that instruments the SDK, may have replaced one.
 _OF_SERVER = ("_call_and_wrap_for_legacy", "_handle_call_tool", "call_tool", "_handle_list_tools", "list_tools")
 _OF_MANAGER = ("call_tool", "get_tool", "list_tools")
+_OF_METADATA = ("validate_arguments", "pre_parse_json", "call_fn", "convert_result")
 _listed = attrgetter("name", "title", "description", "parameters", "output_schema", "annotations", "icons", "meta")
 
 
 def _is_stock(method: object) -> bool:
-    function = getattr(method, "__func__", method)
+    function = method.__func__ if type(method) is MethodType else method  # A proxy would pass `isinstance`.
     return type(function) is FunctionType and function.__globals__["__name__"].startswith("mcp.")
 
 
@@ -61,7 +62,7 @@ class _Plan:
     """What the SDK works out about a tool at each call."""
 
     def __init__(self, tool: Tool) -> None:
-        self.tool, self.function = tool, tool.fn
+        self.tool = tool
         self.never_waits = _never_waits(tool.fn)  # Then nothing could cancel it.
         self.metadata = metadata = tool.fn_metadata
         fields = metadata.arg_model.model_fields
@@ -79,6 +80,10 @@ class _Plan:
         if self.is_structured and metadata.wrap_output:
             declared = metadata.output_model.model_fields["result"]
             self.scalars = tuple(kind for kind in _SCALARS if declared.annotation is kind and not declared.metadata)
+        self._made_from = dict(vars(tool)), dict(vars(metadata))
+
+    def is_for(self, tool: Tool) -> bool:
+        return tool is self.tool and (tool.__dict__, self.metadata.__dict__) == self._made_from
 
     def keywords(self, arguments: Json) -> Json:
         for name in self.may_be_json:
@@ -92,18 +97,25 @@ class Shortcuts:
     def __init__(self, server: MCPServer) -> None:
         self._server = server
         self._kernel = kernel = server._lowlevel_server
-        self._manager = manager = server._tool_manager
         self._shaper = Runner(kernel, Connection.from_envelope(wire.MODERN_VERSION, None, None), None)
         self._plans: dict[str, _Plan] = {}
         self._listings: dict[str, tuple[object, Json]] = {}
         self._middleware = [step for step in kernel.middleware if type(step) is RequestStateBoundary]
-        left_out = [getattr(server, name) for name in _OF_SERVER] + [getattr(manager, name) for name in _OF_MANAGER]
+        self.look_again()
+
+    def look_again(self) -> None:
+        """Finds the methods whose handlers are still the SDK's own."""
+        server, kernel = self._server, self._kernel
+        owners = (server, _OF_SERVER), (server._tool_manager, _OF_MANAGER), (FuncMetadata, _OF_METADATA)
+        left_out = [getattr(owner, name) for owner, names in owners for name in names]
+        left_out += [Tool.run, ArgModelBase.model_dump_one_level]
+        self._manager = server._tool_manager
         stock = {"tools/call": (server._handle_call_tool,), "tools/list": server._handle_list_tools}
         self._handlers = {
             method: entry
             for method, entry in kernel._request_handlers.items()
             if method in stock and getattr(entry.handler, "args", entry.handler) == stock[method]
-            if all(map(_is_stock, [*left_out, Tool.run, getattr(entry.handler, "func", entry.handler)]))
+            if all(map(_is_stock, [*left_out, getattr(entry.handler, "func", entry.handler)]))
         }
 
     def take(self, call: Call) -> Awaitable[Json] | None:
@@ -128,28 +140,24 @@ class Shortcuts:
         if name is None or type(arguments) is not dict or (tool := self._manager._tools.get(name)) is None:
             return None
         plan = self._plans.get(name)
-        if (
-            plan is None
-            or plan.tool is not tool
-            or plan.function is not tool.fn
-            or plan.metadata is not tool.fn_metadata
-        ):
+        if plan is None or not plan.is_for(tool):
             self._plans = {name: plan for name, plan in self._plans.items() if name in self._manager._tools}
             plan = self._plans[name] = _Plan(tool)
-        try:
-            return self._call(call, plan, plan.keywords(arguments)) if plan.is_plain else None
-        except Exception:
-            return None  # The tool has not run, so the SDK can find the same fault.
+        return self._call(call, plan, arguments) if plan.is_plain else None
 
-    async def _call(self, call: Call, plan: _Plan, keywords: Json) -> Json:
+    async def _call(self, call: Call, plan: _Plan, arguments: Json) -> Json:
         tool = plan.tool
         try:
+            keywords = plan.keywords(arguments)
+        except Exception as error:
+            return await self._replay(call, tool, error, of_arguments=True)
+        try:
             if plan.never_waits:
-                value = await plan.function(**keywords)
+                value = await tool.fn(**keywords)
             else:
                 with anyio.CancelScope() as scope:
                     call.on_abort = scope.cancel
-                    value = await plan.metadata.call_fn(plan.function, tool.is_async, keywords)
+                    value = await plan.metadata.call_fn(tool.fn, tool.is_async, keywords)
                 if scope.cancelled_caught:
                     return {}  # The call has ended already.
             if type(value) in plan.scalars:
@@ -164,19 +172,24 @@ class Shortcuts:
             return self._shaper._serialize(call.method, call.version, result)
         return await self._replay(call, tool, result)
 
-    def _replay(self, call: Call, tool: Tool, outcome: object) -> Awaitable[Json]:
-        """Takes the SDK's way after all, to a stand-in that only repeats what the tool returned or raised."""
+    def _replay(self, call: Call, tool: Tool, outcome: object, *, of_arguments: bool = False) -> Awaitable[Json]:
+        """Takes the SDK's way after all, to a stand-in that only repeats what was returned or raised."""
 
-        async def repeat() -> object:
+        def repeat(*_: object) -> Any:
             if isinstance(outcome, Exception):
                 raise outcome
             return outcome
 
+        async def function() -> object:
+            return repeat()
+
         bare = FuncMetadata(arg_model=ArgModelBase)
+        if of_arguments:
+            vars(bare)["validate_arguments"] = repeat
         server = copy.copy(self._server)
         server._tool_manager = ToolManager()
         server._tool_manager._tools[call.param("name")] = tool.model_copy(
-            update={"fn": repeat, "is_async": True, "fn_metadata": bare}
+            update={"fn": function, "is_async": True, "fn_metadata": bare}
         )
         runner = self._runner(call)
         runner._wrap = lambda _: server._handle_call_tool  # type: ignore[method-assign, assignment]
