@@ -12,17 +12,17 @@ from yarl import URL
 
 from moorage import __version__
 from moorage.config.settings import Settings
-from moorage.config.targets import ServerSpec
 from moorage.doctor.replies import Reply
 from moorage.doctor.visit import Visit
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError
 from moorage.protocol.wire import Json
-from moorage.servers.channels.http import KEEPALIVE_SECONDS, Event, Remote, decoded
+from moorage.servers.channels.http import KEEPALIVE_SECONDS, Event, decoded, events_in
 from moorage.servers.channels.links import EVENT_STREAM
 
 Headers = dict[str, str]
 POST_HEADERS = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
+MAX_BYTES: int = Settings.model_fields["max_result_bytes"].default
 
 
 def object_in(text: bytes) -> Json:
@@ -44,12 +44,11 @@ class Web:
     def __init__(self, visit: Visit, url: URL, tls: ssl.SSLContext) -> None:
         self.visit = visit
         self.url = url
-        self._reader = Remote(ServerSpec("server", url=str(url)), Settings.model_construct())
         self._kept = _session(aiohttp.TCPConnector(ssl=tls, keepalive_timeout=KEEPALIVE_SECONDS / 4))
         self._fresh = _session(aiohttp.TCPConnector(ssl=tls, force_close=True))
 
     async def aclose(self) -> None:
-        for pool in (self._reader, self._kept, self._fresh):
+        for pool in (self._kept, self._fresh):
             await pool.close()
 
     def is_ours(self, url: URL) -> bool:
@@ -135,7 +134,7 @@ class Web:
             yield response
 
     def events(self, response: aiohttp.ClientResponse) -> contextlib.aclosing[AsyncGenerator[Event, None]]:
-        return contextlib.aclosing(cast(AsyncGenerator[Event, None], self._reader.events(response)))
+        return contextlib.aclosing(events_in(response, MAX_BYTES))
 
     async def _read_stream(
         self, response: aiohttp.ClientResponse, reply: Reply, until: Callable[[Event], bool], started: float
@@ -153,8 +152,8 @@ class Web:
         body = bytearray()
         async for chunk in response.content.iter_any():
             body += chunk
-            if len(body) > self._reader.limit:
-                raise ValueError(f"it is larger than {self._reader.limit} bytes")
+            if len(body) > MAX_BYTES:
+                raise ValueError(f"it is larger than {MAX_BYTES} bytes")
         reply.text, reply.answer = body.decode(errors="replace"), answer_in(decoded(bytes(body)))
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -87,32 +87,6 @@ class Remote:
                 raise wire.result_too_large(self.limit)
         return decoded(bytes(data))
 
-    async def events(self, response: aiohttp.ClientResponse) -> AsyncIterator[Event]:
-        lines = Lines(self.limit)
-        fields: dict[bytes, bytes] = {}
-        data: list[bytes] = []
-        size = 0
-        async for chunk in response.content.iter_any():
-            for line in lines.feed(chunk):
-                if isinstance(line, Oversized) or size > self.limit:
-                    raise wire.result_too_large(self.limit)
-                if line := line.removesuffix(b"\r").removeprefix(codecs.BOM_UTF8):
-                    name, _, value = line.partition(b":")
-                    if name == b"data":
-                        data.append(value.removeprefix(b" "))
-                        size += len(line)
-                    elif name in (b"event", b"id", b"retry"):
-                        fields[name] = value.removeprefix(b" ")
-                elif data or fields:
-                    event_id, retry = fields.get(b"id"), fields.get(b"retry", b"")
-                    yield Event(
-                        fields.get(b"event") or b"message",
-                        b"\n".join(data),
-                        event_id.decode(errors="replace") if event_id else None,
-                        int(retry[:9]) / 1000 if retry.isdigit() else None,
-                    )
-                    fields, data, size = {}, [], 0
-
     def refused(self, response: aiohttp.ClientResponse) -> HostError:
         problem = f'Server "{self.name}" at {self.origin} answered with HTTP {response.status}.'
         if response.status == 429:
@@ -134,6 +108,34 @@ class Remote:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+async def events_in(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[Event, None]:
+    """Raises HostError at an event of more than `limit` bytes."""
+    lines = Lines(limit)
+    fields: dict[bytes, bytes] = {}
+    data: list[bytes] = []
+    size = 0
+    async for chunk in response.content.iter_any():
+        for line in lines.feed(chunk):
+            if isinstance(line, Oversized) or size > limit:
+                raise wire.result_too_large(limit)
+            if line := line.removesuffix(b"\r").removeprefix(codecs.BOM_UTF8):
+                name, _, value = line.partition(b":")
+                if name == b"data":
+                    data.append(value.removeprefix(b" "))
+                    size += len(line)
+                elif name in (b"event", b"id", b"retry"):
+                    fields[name] = value.removeprefix(b" ")
+            elif data or fields:
+                event_id, retry = fields.get(b"id"), fields.get(b"retry", b"")
+                yield Event(
+                    fields.get(b"event") or b"message",
+                    b"\n".join(data),
+                    event_id.decode(errors="replace") if event_id else None,
+                    int(retry[:9]) / 1000 if retry.isdigit() else None,
+                )
+                fields, data, size = {}, [], 0
 
 
 def decoded(data: bytes) -> Any:

@@ -11,7 +11,7 @@ from yarl import URL
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, failed
 from moorage.protocol.wire import Json
-from moorage.servers.channels.http import NETWORK_ERRORS, Remote, decoded
+from moorage.servers.channels.http import NETWORK_ERRORS, Remote, decoded, events_in
 
 EVENT_STREAM = "text/event-stream"
 RESUME_ATTEMPTS = 5
@@ -88,7 +88,7 @@ class StreamableLink:
     async def _read(self, response: aiohttp.ClientResponse, request_id: int | None, cursor: _Cursor) -> Json | None:
         """Returns None if the stream ends or breaks before the answer."""
         with contextlib.suppress(*NETWORK_ERRORS):
-            async with contextlib.aclosing(self._remote.events(response)) as events:  # type: ignore[type-var]
+            async with contextlib.aclosing(events_in(response, self._remote.limit)) as events:
                 async for event in events:
                     cursor.last_id = event.id or cursor.last_id
                     cursor.retry_seconds = min(event.retry_seconds or cursor.retry_seconds, MAX_RETRY_SECONDS)
@@ -190,7 +190,7 @@ class SseLink:
             async with await remote.send("GET", self._headers | {"accept": EVENT_STREAM}) as response:
                 if response.status != 200 or response.content_type != EVENT_STREAM:
                     raise remote.refused(response)
-                async for event in remote.events(response):
+                async for event in events_in(response, remote.limit):
                     if event.kind == b"endpoint" and not self._endpoint.done():
                         self._endpoint.set_result(remote.resolve(remote.url, event.data.decode(errors="replace")))
                     elif event.kind == b"message" and isinstance(message := decoded(event.data), dict):
