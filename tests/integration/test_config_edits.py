@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.cluster.deployments import wait_for_workers
+from tests.cluster.deployments import MODES, errors, two_nodes, wait_for_workers
 from tests.support.client import Client, Response, handshake, text_of
 from tests.support.host import wait_for
 from tests.support.targets import entry, is_running, plain, serve_all, statuses, write_config
@@ -93,6 +93,32 @@ def test_a_call_in_flight_on_a_removed_server_can_still_be_answered(host):
     edit(host)
     client.answer(question)
     assert "Ada" in text_of(client.finish(call))
+
+
+def test_a_worker_that_has_dropped_a_removed_server_passes_on_what_its_calls_need(tmp_path):
+    servers = {mode: entry(plain(), isolation=mode, default=mode == "session") for mode in MODES}
+    kept = {"kept": CHILD, "also-kept": CHILD}
+    with two_nodes(tmp_path, kept | servers) as (_, owner, other):
+        # The first node to start owns the shared instance.
+        visits = [("sessions", f"/{mode}") for mode in MODES] + [("sessions", ""), ("sse", "/session")]
+        clients = [Client(front, owner.url + path) for front, path in visits]
+        idle = [Client("sessions", f"{owner.url}/{mode}") for mode in MODES]
+        asking = [(call := client.start("ask"), call.until("elicitation/create")) for client in clients]
+        held = [client.hold(tmp_path / str(number)) for number, client in enumerate(clients)]
+        write_config(tmp_path / "mcp.json", kept)
+        wait_for(lambda: statuses(owner).keys() == statuses(other).keys() == kept.keys())
+
+        for client in clients + idle:
+            client.url = client.url.replace(owner.url, other.url)
+        for client in idle:
+            assert client.get().status == 404
+        for number, (client, (call, question)) in enumerate(zip(clients, asking, strict=True)):
+            client.answer(question)
+            assert "Ada" in text_of(client.finish(call))
+            client.cancel(held[number])
+            wait_for((tmp_path / f"{number}.cancelled").exists)
+        wait_for(lambda: {client.ping() for client in clients + idle} == {404})
+        assert errors(owner) + errors(other) == []
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
+from moorage.core.sessions import unknown_session
 from moorage.protocol.call import Call
-from moorage.protocol.errors import StartError
+from moorage.protocol.errors import HostError, StartError
 from moorage.protocol.session import Session
 from moorage.servers.base import Publisher, Server
 
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 STOP_SECONDS = 10
 HANDOVER_SECONDS = 10  # For so long, a session with a call on a changed server may start others there.
+EDIT_SECONDS = 10  # How much later another worker may see the same edit.
 
 
 class Broken(Server):
@@ -33,6 +35,35 @@ class Broken(Server):
 
     def release(self, session: Session) -> None:
         """It has no sessions."""
+
+
+class Removed(Server):
+    """Stands in for a removed server while another worker may be finishing its calls.
+
+    Their answers and cancellations are placed as before, and so get there. Whatever is left to this worker gets 404.
+    """
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(server.spec, server.settings)
+        self.auth = server.auth
+        self.state, self.fatal = "failed", True
+        self.until = time.monotonic() + server.settings.call_timeout_seconds + EDIT_SECONDS
+
+    async def run(self) -> None:
+        """There is nothing to start."""
+
+    def unavailable(self, retry_after: int = 5) -> HostError:
+        return unknown_session()
+
+    def start(self, call: Call) -> None:
+        raise self.unavailable()
+
+    def adopt(self, session: Session) -> None:
+        """The copy lasts for one request, which may be a cancellation to tell the other workers of."""
+        self._loop.call_soon(session.lose, "its server was removed")
+
+    def release(self, session: Session) -> None:
+        """It holds nothing for a session."""
 
 
 def _build(spec: ServerSpec, settings: Settings, leased: bool, alone: bool) -> Server:
@@ -63,6 +94,7 @@ class Catalog:
         self.default: Server | None = None
         self._running: dict[Server, asyncio.Task[None]] = {}
         self._retiring: set[Server] = set()
+        self._removed: list[Removed] = []
 
     def apply(self, specs: Sequence[ServerSpec]) -> None:
         """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops."""
@@ -81,6 +113,9 @@ class Catalog:
             if self.servers.get(name) is not server:
                 server.takes_work_until = time.monotonic() + (HANDOVER_SECONDS if name in self.servers else 0)
                 self._retiring.add(server)
+        self._removed = [Removed(server) for name, server in before.items() if name not in self.servers] + [
+            server for server in self._removed if server.name not in self.servers and server.until > time.monotonic()
+        ]
         self._stop_retired()
 
     async def _run(self, server: Server, predecessor: Server | None) -> None:
@@ -103,8 +138,13 @@ class Catalog:
         return any(server.name == name and server is not self.servers.get(name) for server in self._running)
 
     def retiring(self, name: str) -> Server | None:
-        """A removed server, whose sessions can still answer and cancel the calls that it is finishing."""
-        return next((server for server in self._retiring if server.name == name), None)
+        """A removed server, whose sessions can still answer and cancel the calls that some worker is finishing.
+
+        With no name, the one that was the default.
+        """
+        now = time.monotonic()
+        servers = [*self._retiring, *(server for server in self._removed if server.until > now)]
+        return next((server for server in servers if (server.name == name if name else server.spec.default)), None)
 
     def sweep(self, now: float) -> None:
         self._stop_retired()

@@ -8,7 +8,9 @@ from starlette.authentication import AuthCredentials
 
 from moorage.access.gate import METADATA_PATH, Caller, Endpoint, Gate
 from moorage.access.network import Network
+from moorage.core.catalog import Removed
 from moorage.core.host import Host
+from moorage.core.streams import STANDALONE
 from moorage.fronts.http.exchange import JSON, Exchange
 from moorage.protocol import wire
 from moorage.protocol.call import LOCAL
@@ -52,9 +54,14 @@ class Door:
         return server
 
     def _retiring(self, exchange: Exchange, name: str) -> Server | None:
-        """The calls of a server that an edit has removed still need their answers and cancellations."""
+        """The calls of a server that an edit has removed still need their answers, cancellations and resumptions."""
         in_session = b"mcp-session-id" in exchange.headers or exchange.path.endswith("/messages")
-        return self._host.catalog.retiring(name) if in_session else None
+        server = self._host.catalog.retiring(name) if in_session else None
+        if isinstance(server, Removed) and exchange.scope["method"] == "GET":
+            # A session's own stream would open and end at once, and its client would keep coming back.
+            resumed = exchange.header(b"last-event-id")
+            return server if resumed and STANDALONE not in resumed else None
+        return server
 
     def ask_for_scope(self, exchange: Exchange, caller: Caller, server: Server, message: wire.Json) -> None:
         """Where a further scope would grant a call, OAuth has the client go and get it."""
