@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.client import MODERN, Client, Response, host_error, refusal, text_of
-from tests.support.host import key_of, keys_of, wait_for
+from tests.support.host import key_of, keys_of, serve, wait_for
 from tests.support.targets import SAMPLE, entry, plain, serve_all
 
 ALICE, BOB = key_of("alice"), key_of("bob")
@@ -159,6 +159,16 @@ def test_a_held_question_is_answered_only_by_its_caller_and_only_once(host):
         assert "requestState" in host_error(alice.finish(alice.retry(call, forged)))
         assert "Ada" in text_of(alice.finish(alice.retry(call, asked)))
         assert "requestState" in host_error(alice.finish(alice.retry(call, asked)))
+
+
+def test_a_call_whose_question_was_abandoned_may_still_be_the_asker_until_it_times_out():
+    with serve("--isolation", "shared", "--", *plain(), env={"MOORAGE_CALL_TIMEOUT_SECONDS": 2}) as host:
+        gone, other = Client("stateless", host.url), Client("sessions", host.url)
+        call = gone.start("ask")
+        asked = call.next()["result"]
+        assert "cannot tell which client" in str(other.finish(other.start("ask")))
+        wait_for(lambda: "Ada" in str(other.finish(other.start("ask"))))
+        assert "has expired" in host_error(gone.finish(gone.retry(call, asked)))
 
 
 def test_each_session_of_a_shared_server_has_its_own_log_level(host):
