@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -12,7 +13,7 @@ import pytest
 from tests.cluster.deployments import CHILDREN, MODES, PYTHON, errors, node, readiness, two_nodes, wait_for_workers
 from tests.support.client import ANSWERS, HTTP_FRONTS, Client, text_of
 from tests.support.host import ROOT, serve, wait_for
-from tests.support.targets import SAMPLE, children, is_running, plain, remote, workers
+from tests.support.targets import SAMPLE, children, entry, is_running, plain, remote, workers
 
 PATIENT = {"MOORAGE_DRAIN_SECONDS": 90}
 
@@ -231,6 +232,19 @@ def test_a_failed_reload_keeps_the_old_workers_and_a_later_one_succeeds(tmp_path
         wait_until_gone(reload(host))
         with Client("stateless", host.url) as newcomer:
             assert newcomer.tool("add", a=3, b=4) == "12"
+
+
+def test_a_reload_waits_for_a_server_as_long_as_its_own_start_timeout(tmp_path, monkeypatch):
+    # The margin would hide the difference for half a minute.
+    start = "from moorage import cli; from moorage.process import master; master.RELOAD_MARGIN_SECONDS = 0; cli.main()"
+    monkeypatch.setattr("tests.support.host.MOORAGE", [sys.executable, "-c", start])
+    slow = tmp_path / "slow"
+    command = ["sh", "-c", '[ ! -e "$0" ] || sleep 2; exec "$@"', str(slow), *plain()]
+    servers = {"slow": entry(command, startTimeoutSeconds=60)}
+    with node(tmp_path, servers, 1, MOORAGE_START_TIMEOUT_SECONDS=0.1) as host:
+        slow.touch()
+        host.process.send_signal(signal.SIGHUP)
+        assert host.logged("old workers")["message"].startswith("Reloaded")
 
 
 def test_a_worker_that_crashes_while_another_drains_is_replaced(tmp_path):

@@ -75,6 +75,19 @@ def test_a_new_session_takes_the_warm_spare_and_closing_it_ends_its_child():
         assert is_running(taken[0])
 
 
+def test_the_probe_after_a_failed_start_leaves_the_warm_spare_in_its_place():
+    with serve("--", *plain()) as host, ThreadPoolExecutor() as pool:
+        (doomed,) = children(host)
+        doomed.suspend()
+        opening = pool.submit(Response, "POST", host.mcp, handshake())
+        (spare,) = wait_for(lambda: set(children(host)) - {doomed})
+        doomed.kill()
+        assert "SIGKILL" in opening.result().text()
+        host.logged("has recovered")
+        wait_for(lambda: children(host) == [spare], what="the probe's child to stop")
+        assert Client("sessions", host.url).tool("pid") == str(spare.pid)
+
+
 def test_past_a_cap_of_3_a_session_is_refused_until_one_closes():
     with serve_all({"capped": entry(plain(), maxInstances=3)}) as host:
         clients = [Client("sessions", host.url) for _ in range(3)]

@@ -1,10 +1,14 @@
 """A remote server's streams are resumed and its sessions renewed, but a call that may have run is never sent again."""
 
+import contextlib
+import json
+
 import pytest
 
-from tests.servers.scripted import scripted
+from tests.servers.scripted import Handler, result, scripted
 from tests.support.client import Client, host_error, text_of
 from tests.support.host import free_port, key_of, keys_of, serve, wait_for
+from tests.support.mocks import Mock
 from tests.support.targets import remote, serve_all, statuses
 
 ALICE = key_of("alice")
@@ -129,6 +133,43 @@ def test_a_new_handshake_that_fails_half_way_is_begun_again(client, mock, step):
     mock.outages[step] = 503
     assert "HTTP 503" in host_error(client.finish(client.start("session")))
     assert client.tool("session") != client.remote_session
+
+
+class OnlySse(Handler):
+    """HTTP+SSE. A session's name is its endpoint, and `server.streams` has those that are still connected."""
+
+    def do_GET(self):
+        session = f"/messages/{self.client_address[1]}"
+        self.server.sessions.add(session)
+        self.server.streams[session] = self.wfile
+        self.stream(f"event: endpoint\ndata: {session}\n\n")
+        with contextlib.suppress(ConnectionError):
+            self.rfile.read()
+        del self.server.streams[session]
+
+    def do_POST(self):
+        message = json.loads(self.body())
+        status = self.server.outages.pop(message["method"], 202) if self.path in self.server.sessions else 404
+        if status == 202 and "id" in message:
+            answer = result(message["id"], self.path)
+            if message["method"] == "initialize":
+                answer["result"] = {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": {"name": "s"}}
+            self.server.streams[self.path].write(f"data: {json.dumps(answer)}\n\n".encode())
+        self.reply(status)
+
+
+def test_a_new_handshake_over_http_and_sse_that_fails_leaves_no_stream_open():
+    with Mock(OnlySse) as old:
+        old.sessions, old.streams, old.outages = set(), {}, {}
+        with serve(f"{old.url}/sse") as host, Client("sessions", host.url) as client:
+            client.call("resources/subscribe", {"uri": "test://kept"})
+            for step in ("initialize", "notifications/initialized", "resources/subscribe"):
+                old.sessions.clear()
+                old.outages[step] = 503
+                assert "HTTP 503" in host_error(client.finish(client.start("session")))
+                renewed = client.tool("session")
+                wait_for(lambda: len(old.streams) == 1, what=f"the stream whose {step} failed to close")
+                assert list(old.streams) == [renewed]
 
 
 def test_a_redirect_is_followed_only_within_the_origin(host):

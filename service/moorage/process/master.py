@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 KEEPALIVE_SECONDS = 75  # nginx's is shorter, so that it never sends on a connection that we are closing.
 STOP_MARGIN_SECONDS = 20  # After the drain: the last answers, then children and lifespans.
+RELOAD_MARGIN_SECONDS = 30  # For a new worker's own start, before that of its slowest server.
 STALLED_READER_SECONDS = 120
 RESPAWN_SECONDS = 1
 
@@ -101,7 +102,7 @@ class Master(Arbiter):  # type: ignore[misc]
         self._brief.first_start = False
         usual = self._brief.settings.start_timeout_seconds
         longest = max((spec.start_timeout_seconds or usual for spec in self._brief.source.read()), default=usual)
-        self._reload_deadline = time.monotonic() + longest + 30
+        self._reload_deadline = time.monotonic() + longest + RELOAD_MARGIN_SECONDS
         self._candidates = self._spawn(self.num_workers, candidate=True)
 
     def manage_workers(self) -> None:
