@@ -1,30 +1,23 @@
 """An OTLP receiver on loopback that only counts spans."""
 
-import contextlib
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.mocks import Mock, QuietHandler
 
-class _Counting(BaseHTTPRequestHandler):
+
+class _Counting(QuietHandler):
     def do_POST(self):
-        export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["content-length"])))
-        self.server.spans += sum(len(scope.spans) for each in export.resource_spans for scope in each.scope_spans)
+        export = ExportTraceServiceRequest.FromString(self.body())
+        with self.server.counting:
+            self.server.spans += sum(len(scope.spans) for each in export.resource_spans for scope in each.scope_spans)
         self.send_response(200)
         self.send_header("content-length", "0")
         self.end_headers()
 
-    def log_message(self, *_):
-        pass
 
-
-@contextlib.contextmanager
 def trace_sink():
-    with HTTPServer(("127.0.0.1", 0), _Counting) as server:
-        server.spans, server.url = 0, f"http://127.0.0.1:{server.server_port}/v1/traces"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    sink = Mock(_Counting)
+    sink.spans, sink.counting, sink.url = 0, threading.Lock(), f"{sink.url}/v1/traces"
+    return sink

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from cryptography import x509
 
-from tests.e2e.calls import bearer, request
+from tests.e2e.calls import request
 from tests.e2e.stack import run
+from tests.support.client import bearer
 
 NAME = "mcp.moorage.test"
 

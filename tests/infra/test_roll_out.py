@@ -1,13 +1,12 @@
 """The rollout's script and the real AWS CLI, against scripted answers: moto has no instance refresh."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl
 
 import pytest
 
 from tests.infra.offline import Offline, need
+from tests.support.mocks import Mock, QuietHandler
 
 REFRESH = {
     "AutoScalingGroupName": "moorage",
@@ -16,9 +15,9 @@ REFRESH = {
 }
 
 
-class AutoScaling(BaseHTTPRequestHandler):
+class AutoScaling(QuietHandler):
     def do_POST(self):
-        asked = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        asked = dict(parse_qsl(self.body().decode()))
         action = asked["Action"]
         if action == "DescribeAutoScalingGroups":
             template = "<LaunchTemplate><Version>1</Version></LaunchTemplate>"
@@ -44,14 +43,10 @@ class AutoScaling(BaseHTTPRequestHandler):
 def test_it_starts_one_refresh_and_reports_its_end(tmp_path, statuses, code, said):
     need("aws", "jq")
     offline = Offline(tmp_path)
-    offline.env |= {"AWS_DEFAULT_REGION": "eu-west-1", "POLL_SECONDS": "0"}
-    with HTTPServer(("127.0.0.1", offline.port), AutoScaling) as server:
+    with Mock(AutoScaling) as server:
+        offline.env |= {"AWS_ENDPOINT_URL": server.url, "AWS_DEFAULT_REGION": "eu-west-1", "POLL_SECONDS": "0"}
         server.statuses, server.started = list(statuses), []
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            done = offline.run("sh", "infra/terraform/scripts/roll-out.sh", json.dumps(REFRESH), check=False)
-        finally:
-            server.shutdown()
+        done = offline.run("sh", "infra/terraform/scripts/roll-out.sh", json.dumps(REFRESH), check=False)
     assert (done.returncode, server.statuses) == (code, []), done.stderr
     assert said in done.stdout + done.stderr
     [started] = server.started
