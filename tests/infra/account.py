@@ -40,8 +40,18 @@ class Account(Offline):
         tag = ["--image-tag", f"{release}-stack"]
         self.aws("ecr", "put-image", "--repository-name", "moorage", "--image-manifest", manifest, *tag)
 
+    def create_repository_at(self, address):
+        """Creates only the repository, and has Terraform give its host as `address`. Returns the whole name."""
+        output = f'output "repository" {{\n  value = "{address}/${{aws_ecr_repository.this.name}}"\n}}\n'
+        (self.terraform_folder / "aws/registry_override.tf").write_text(output)
+        self.terraform("aws", "init")
+        self.terraform("aws", "apply", "-auto-approve", "-var", "release=none", "-target", "aws_ecr_repository.this")
+        repository = self.terraform("aws", "output", "-raw", "repository").stdout
+        assert repository == f"{address}/moorage"
+        return repository
+
     def up(self, release, **options):
-        # Always with a release, or the target would push to the real host that moto names.
+        # With a release, since the target would otherwise push to the real host that moto names.
         return self.make("cloud-up", f"RELEASE={release}", "ARGS=-auto-approve -parallelism=30", **options)
 
     @property

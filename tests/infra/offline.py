@@ -1,5 +1,6 @@
 """Runs Terraform and the AWS CLI so that they cannot find a real account."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -42,6 +43,20 @@ class Offline:
             settings = scratch / "terraformrc"
             settings.write_text(f'provider_installation {{\n  filesystem_mirror {{ path = "{mirror}" }}\n}}\n')
             self.env["TF_CLI_CONFIG_FILE"] = str(settings)
+
+    def keep_logins_apart(self):
+        """Gives Docker the developer's settings without their logins, in a folder where ours can be left."""
+        theirs, ours = Path(os.environ.get("DOCKER_CONFIG", Path.home() / ".docker")), self.folder.with_name("docker")
+        ours.mkdir()
+        settings = {}
+        for entry in theirs.glob("*"):
+            if entry.name == "config.json":
+                settings = {key: value for key, value in json.loads(entry.read_text()).items() if "cred" not in key}
+            else:
+                (ours / entry.name).symlink_to(entry)
+        # With no entry at all, Docker would turn to the system's keychain.
+        (ours / "config.json").write_text(json.dumps(settings | {"auths": {"127.0.0.1": {}}}))
+        self.env["DOCKER_CONFIG"] = str(ours)
 
     def run(self, *command, cwd=None, **options):
         return run(*command, cwd=cwd or self.folder, env=self.env, **options)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,7 +101,11 @@ def test_a_node_fetches_what_the_make_targets_and_terraform_stored(accounts, too
     keys = {"owner": re.search(r"MOORAGE_KEY=(\S+)", aws.printed)[1]}
     keys["alice"] = aws.make("--silent", "cloud-keys", "ARGS=add alice").stdout.strip()
     aws.make("cloud-keys", "ARGS=revoke owner")
-    subprocess.run(["make", "cloud-secret", "ARGS=API_TOKEN"], input=SECRET.encode(), cwd=aws.folder, env=aws.env)
+    stored = aws.run("sh", "-c", 'printf %s "$0" | make --silent cloud-secret ARGS=API_TOKEN', SECRET)
+    assert stored.stdout + stored.stderr == ""
+    assert (
+        aws.aws("ssm", "get-parameter", "--name", "/moorage/secrets/API_TOKEN")["Parameter"]["Type"] == "SecureString"
+    )
     # As the store's module would.
     for name, value in {"STORE_HOST": "store.example.com", "STORE_PASSWORD": "word"}.items():
         aws.aws("ssm", "put-parameter", "--name", f"/moorage/store/{name}", "--type", "String", "--value", value)

@@ -11,18 +11,27 @@ import httpx2
 import pytest
 import trustme
 
-from tests.e2e.calls import bearer, post, result_of
+from tests.e2e.calls import post, result_of
 from tests.e2e.stack import run
+from tests.infra.account import account
 from tests.infra.offline import Offline, need
 from tests.infra.registry import registry
 from tests.infra.streams import NAME, Endpoint, pair, result_in
-from tests.infra.vm import Release, machine
+from tests.infra.vm import Release, local_images, machine, untag
+from tests.support.client import bearer
 from tests.support.host import ROOT, wait_for
 
 TIMEOUT = 200
 SECRET = "two lines,\nwith 'quotes' and a $dollar"
 PROBE = {"python": "/workspace/probe.py:server", "isolation": "stateless"}
 CONFIG = json.dumps({"mcpServers": {"probe": PROBE}})
+# Prints the drain's limit and gunicorn's wait for it, as the service works them out from its environment.
+INNER_TIMEOUTS = """
+from moorage.config.settings import Settings
+from moorage.process.master import Application, Brief
+settings = Settings()
+print(settings.drain_limit, Application(Brief(settings, None, None), 0).cfg.graceful_timeout)
+"""
 
 
 def hashed(**keys):
@@ -41,7 +50,7 @@ def release(tmp_path_factory, tools_image):
     with registry(tools_image) as started:
         made = Release(Offline(tmp_path_factory.mktemp("release")), tools_image, started)
         yield made
-        made.remove()
+        untag(made.repository)
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +90,38 @@ def test_make_images_pushes_each_image_whole_under_the_release_that_it_prints(re
         assert release.registry.missing_layers(tag) == []
 
 
+@pytest.fixture
+def aws(release, tmp_path):
+    """An account whose ECR is two things that know nothing of each other: moto's API, and the registry."""
+    with account(tmp_path) as made:
+        made.keep_logins_apart()
+        made.configure(tls="files")
+        repository = made.create_repository_at(release.registry.address)
+        yield made
+        untag(repository)
+
+
+def test_cloud_up_logs_in_and_pushes_a_release_only_if_ecr_says_that_it_lacks_it(release, aws):
+    first = aws.make("cloud-up", check=False)
+    assert "Login Succeeded" in first.stdout, first.stderr
+    assert sorted(release.registry.tags("moorage")) == sorted(release.built)
+    assert f"The release {release.name} is not in the repository" in first.stderr
+
+    aws.add_release(release.name)
+    aws.run("docker", "logout", release.registry.address)
+    # It gets as far as Terraform's question, which nobody answers.
+    second = aws.make("cloud-up", check=False)
+    assert re.search(rf'release += "{release.name}"', second.stdout), second.stderr
+    assert "Login Succeeded" not in second.stdout
+
+    aws.aws("ecr", "delete-repository", "--repository-name", "moorage", "--force")
+    third = aws.make("cloud-up", check=False)
+    assert "The repository moorage could not be read" in third.stderr
+    assert "Login Succeeded" not in third.stdout
+
+
 def test_a_vm_pulls_back_the_images_that_were_built(release, single):
-    assert release.local_images() == release.built
+    assert local_images(release.repository) == release.built
     for image in ("certificates", "nginx", "service"):
         assert single.inspect(image)["Config"]["Image"] == f"{release.repository}:{release.name}-{image}"
 
@@ -100,11 +139,14 @@ def test_the_service_gets_its_secrets_and_none_of_the_vms(single):
     assert not {"TLS_PRIVATE_KEY", "OPERATOR_KEY"} & variables.keys()
 
 
-def test_systemd_outlasts_docker_which_like_nginx_outlasts_the_call(single):
+def test_each_layer_from_the_drain_to_systemd_outlasts_the_one_inside_it(single):
     unit = (single.root / "etc/systemd/system/moorage.service").read_text()
     systemd = int(re.search(r"TimeoutStopSec=(\d+)", unit)[1])
     nginx = re.search(r"proxy_read_timeout (\d+)s", single("exec", "-T", "nginx", "nginx", "-T").stdout)[1]
-    assert systemd > single.inspect("service")["Config"]["StopTimeout"] == int(nginx) == TIMEOUT + 30
+    docker = single.inspect("service")["Config"]["StopTimeout"]
+    drain, gunicorn = map(float, single("exec", "-T", "service", "python", "-c", INNER_TIMEOUTS).stdout.split())
+    assert TIMEOUT == drain < gunicorn < docker == int(nginx) < systemd
+    assert (gunicorn, docker) == (TIMEOUT + 20, TIMEOUT + 30)
 
 
 def test_a_refresh_brings_keys_certificate_and_workspace_with_no_restart(single, repository):
@@ -145,7 +187,7 @@ def store_beside(vm):
     labels = ["--label", "com.docker.compose.network=default", "--label", f"com.docker.compose.project={vm.project}"]
     run("docker", "network", "create", *labels, network)
     options = ["--network", network, "--network-alias", "store", "--entrypoint", "valkey-server"]
-    image = os.environ.get("VALKEY_IMAGE", "valkey/valkey:9")
+    image = os.environ.get("VALKEY_IMAGE") or re.search(r"VALKEY_IMAGE:-(.*)}", (ROOT / "compose.yaml").read_text())[1]
     # With the rights that ElastiCache's user is given.
     rights = re.search(r'access_string += "(.*)"', (ROOT / "infra/terraform/modules/aws-store/main.tf").read_text())[1]
     users = ["--user", "default", "off", "--user", "moorage", ">word", *rights.split()]

@@ -13,15 +13,31 @@ from tests.support.host import free_port
 MODULE = "modules/cloud-init"
 
 
+def local_images(repository):
+    """The id of each tag that the engine has."""
+    listed = run("docker", "images", "--no-trunc", "--format", "{{.Tag}} {{.ID}}", repository).stdout
+    return dict(line.split() for line in listed.splitlines())
+
+
+def untag(repository):
+    listed = run("docker", "images", "--digests", "--format", "{{.Tag}} {{.Digest}}", repository).stdout
+    # An image that was pushed, and whose tag a later build took, is left with only its digest.
+    names = [f"@{digest}" if tag == "<none>" else f":{tag}" for tag, digest in map(str.split, listed.splitlines())]
+    if names:
+        run("docker", "rmi", "--no-prune", *(repository + name for name in names))
+
+
 class Release:
     """What `make images` pushed to `registry`. The engine then forgets the tags, so a VM has to pull them."""
 
     def __init__(self, offline, tools_image, registry):
         self.offline, self.tools_image, self.registry = offline, tools_image, registry
         self.repository = registry.repository
+        offline.keep_logins_apart()
+        registry.log_in(offline)
         self.name = offline.run("make", "images", f"REPOSITORY={self.repository}").stdout.strip()
-        self.built = self.local_images()
-        self.remove()
+        self.built = local_images(self.repository)
+        untag(self.repository)
         offline.terraform(MODULE, "init")
 
     def render(self, inputs):
@@ -30,15 +46,6 @@ class Release:
         self.offline.terraform(MODULE, "apply", "-auto-approve")
         encoded = self.offline.terraform(MODULE, "output", "-raw", "user_data_base64").stdout
         return user_data.checked(self.tools_image, encoded)
-
-    def local_images(self):
-        """The id of each tag that the engine has."""
-        listed = run("docker", "images", "--no-trunc", "--format", "{{.Tag}} {{.ID}}", self.repository).stdout
-        return dict(line.split() for line in listed.splitlines())
-
-    def remove(self):
-        if tags := self.local_images():
-            run("docker", "rmi", "--no-prune", *(f"{self.repository}:{tag}" for tag in tags))
 
 
 class VM:

@@ -45,9 +45,11 @@ add_key() {
     echo "$key"
 }
 
+# A list that cannot be read is not an empty one: ECR refuses to move a tag that it has.
 is_pushed() {
-    aws ecr list-images --repository-name "$name" --query 'imageIds[].imageTag' --output text |
-        tr '\t' '\n' | grep -qxF "$1-stack"
+    tags=$(aws ecr list-images --repository-name "$name" --query 'imageIds[].imageTag' --output text) ||
+        fail "The repository $name could not be read, for the reason above."
+    echo "$tags" | tr '\t' '\n' | grep -qxF "$1-stack"
 }
 
 publish() {
