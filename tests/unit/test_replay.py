@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.config.settings import Settings
-from moorage.core.streams import Replay, Stream
+from moorage.core.replay import Replay
+from moorage.core.streams import Stream
 from tests.support.values import seeded
 
 BUDGET = 8000
@@ -59,6 +60,18 @@ def test_streams_resume_without_gap_or_repeat_within_the_budget(steps):
         one.act("cut", 0, replay)
     replay.sweep(time.monotonic() + settings.replay_seconds + 1)
     assert (replay.bytes, replay.streams) == (0, {})
+
+
+def test_streams_that_were_delivered_keep_to_a_quarter_and_push_out_no_missed_result():
+    replay = Replay(Settings.model_construct(replay_bytes=BUDGET))
+    missed = Followed(replay)
+    for action in ("cut", "end"):
+        missed.act(action, 100, replay)
+    for _ in range(100):
+        latest = Followed(replay)
+        for action in ("end", "read", "cut"):
+            latest.act(action, 100, replay)
+    assert replay.streams.keys() == {missed.stream.id, latest.stream.id} and replay.bytes < BUDGET / 2
 
 
 def test_a_stream_cannot_be_resumed_from_an_event_that_it_never_sent():

@@ -22,10 +22,9 @@ from moorage.core.streams import Standalone, Stream
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call, Collector
 from moorage.protocol.errors import HostError
-from moorage.protocol.session import Session
+from moorage.protocol.session import STREAMABLE, Session
 from moorage.servers.base import Server
 
-FRONT = "sessions"
 MAX_URIS = 1000
 TASK_SECONDS = 24 * 3600
 _SETTINGS = {"resources/subscribe": "uri", "resources/unsubscribe": "uri", "logging/setLevel": "level"}
@@ -83,7 +82,7 @@ class Records(Observer):
         if session := host.sessions.get(record.id):
             return session
         outlet = Standalone(host.settings.max_backlog_bytes)
-        session = host.open_session(server, outlet, front=FRONT, caller=record.caller, session_id=record.id)
+        session = host.open_session(server, outlet, front=STREAMABLE, caller=record.caller, session_id=record.id)
         session.version, session.handshake = record.version, wire.decode(record.handshake)
         self._copies[session] = copy = _Copy(record, 0)
         self._keep(session, copy)
@@ -97,7 +96,7 @@ class Records(Observer):
     def _replay(self, session: Session, method: str, value: str) -> None:
         message = wire.request(ids.mint(), method, {_SETTINGS[method]: value})
         call = Call(
-            message, Collector(), server=session.server, front=FRONT, version=session.version or "",
+            message, Collector(), server=session.server, front=STREAMABLE, version=session.version or "",
             caller=session.caller, session=session,
         )  # fmt: skip
         self._host.dispatch(self._host.server_of(session), call)

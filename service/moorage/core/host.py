@@ -9,9 +9,9 @@ from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.core.catalog import Catalog
 from moorage.core.quotas import Rates
+from moorage.core.replay import Replay
 from moorage.core.router import Observer, Router, draining
 from moorage.core.sessions import Sessions
-from moorage.core.streams import Replay
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.errors import failed
 from moorage.protocol.session import Session

@@ -6,19 +6,19 @@ A stream's events are numbered from 1. A resumed reader gets exactly those after
 from __future__ import annotations
 
 import asyncio
-import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
-from moorage.config.settings import Settings
-from moorage.protocol import ids
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.session import Session
+
+if TYPE_CHECKING:
+    from moorage.core.replay import Replay
 
 CONGESTED_BYTES = 256 * 1024
 KEPT_BYTES = 4 * 1024 * 1024  # For one stream, so that a chatty one does not push out the results of others.
 EVENT_OVERHEAD = 48
-STREAM_OVERHEAD = 1024
 STANDALONE = "-get"  # Marks the id of a session's own stream.
 
 
@@ -176,51 +176,6 @@ class Stream(Outlet):
 
     def forget_sent(self) -> None:
         self._kept, self.kept_bytes = None, 0
-
-
-class Replay:
-    """The resumable streams of a worker. What they hold for nobody in particular is bounded in bytes and time."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._budget = settings.replay_bytes
-        self._seconds = settings.replay_seconds
-        self.streams: dict[str, Stream] = {}
-        self._holdings: OrderedDict[Stream, tuple[int, float]] = OrderedDict()
-        self.bytes = 0
-
-    def register(self, stream: Stream, session: Session, mark: str = "") -> None:
-        stream.id, stream.session, stream.replay = ids.mint() + mark, session, self
-        self.streams[stream.id] = stream
-
-    def account(self, stream: Stream) -> None:
-        size = stream.kept_bytes + STREAM_OVERHEAD
-        if stream.closed and not stream.reader:
-            size += stream.unsent_bytes
-        self.bytes += size - self._holdings.pop(stream, (0, 0))[0]
-        self._holdings[stream] = size, time.monotonic()
-        if size > self._budget:
-            self._evict(stream)
-        while self.bytes > self._budget:
-            self._evict(next(iter(self._holdings)))
-
-    def sweep(self, now: float) -> None:
-        while self._holdings:
-            stream, (_, touched) = next(iter(self._holdings.items()))
-            if now - touched < self._seconds:
-                break
-            self._evict(stream)
-
-    def _evict(self, stream: Stream) -> None:
-        stream.forget_sent()
-        if stream.closed and not stream.reader:
-            self.discard(stream)
-        else:
-            self.bytes -= self._holdings.pop(stream)[0]
-
-    def discard(self, stream: Stream) -> None:
-        self.bytes -= self._holdings.pop(stream, (0, 0))[0]
-        self.streams.pop(stream.id, None)
-        stream.replay = None
 
 
 class Standalone(Outlet):

@@ -9,6 +9,8 @@ from moorage.protocol.call import Call, Outlet
 from moorage.protocol.errors import INTERNAL_ERROR
 from moorage.protocol.wire import Json
 
+STREAMABLE = "sessions"  # The name of the front that is Streamable HTTP with sessions.
+
 
 class Question(NamedTuple):
     """A server's request that the client has yet to answer."""

@@ -11,7 +11,7 @@ from moorage.core.host import Host
 from moorage.core.router import Observer
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call
-from moorage.protocol.session import Session
+from moorage.protocol.session import STREAMABLE, Session
 from moorage.servers.base import Server
 from moorage.telemetry import metrics
 
@@ -102,7 +102,7 @@ class Recorder(Observer):
             metrics.calls_in_flight.add((name,), server.calls)
             metrics.server_failed.add((name,), int(server.state == "failed"))
             metrics.instances.add((name,), server.instance_count())
-            metrics.sessions.add((name, "sessions"), 0)
+            metrics.sessions.add((name, STREAMABLE), 0)
             for counter in (metrics.instance_starts, metrics.instance_crashes, metrics.forwarded):
                 counter.add((name,), 0)
         for labels, count in host.sessions.opened_here.items():

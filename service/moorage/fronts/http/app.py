@@ -19,6 +19,7 @@ from moorage.fronts.http.uploads import Uploads
 from moorage.fronts.http.visits import Visits
 from moorage.protocol import ids, wire
 from moorage.protocol.errors import HostError
+from moorage.protocol.session import STREAMABLE
 from moorage.servers.base import Server
 from moorage.telemetry import metrics
 from moorage.telemetry.setup import Telemetry
@@ -121,8 +122,8 @@ class App:
             return self._upload(exchange, caller, server, endpoint)
         value = self._uploads.parse(exchange) if method == "POST" else None
         message: wire.Json = value if type(value) is dict else {}
-        front = "sse" if endpoint != "mcp" else "stateless" if is_modern(exchange, message) else "sessions"
-        if front == "sessions" and message.get("method") != "initialize":
+        front = "sse" if endpoint != "mcp" else "stateless" if is_modern(exchange, message) else STREAMABLE
+        if front == STREAMABLE and message.get("method") != "initialize":
             session_id = exchange.header(SESSION_HEADER)
         exchange.traffic = metrics.traffic(server.name, front)
 
@@ -193,7 +194,7 @@ class App:
                 self._streamable.delete(exchange, server) if method == "DELETE" else self._get(exchange, server, front)
             )
         exchange.traffic.received(len(exchange.body))
-        if front == "sessions":
+        if front == STREAMABLE:
             return self._streamable.post(exchange, server, session_id, value)
         if front == "stateless":
             return self._stateless.post(exchange, server, wire.check(value))

@@ -55,7 +55,7 @@ class Door:
 
     def _retiring(self, exchange: Exchange, name: str) -> Server | None:
         """The calls of a server that an edit has removed still need their answers, cancellations and resumptions."""
-        in_session = b"mcp-session-id" in exchange.headers or exchange.path.endswith("/messages")
+        in_session = b"mcp-session-id" in exchange.headers or exchange.is_sse_post
         server = self._host.catalog.retiring(name) if in_session else None
         if isinstance(server, Removed) and exchange.scope["method"] == "GET":
             # A session's own stream would open and end at once, and its client would keep coming back.

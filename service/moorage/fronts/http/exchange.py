@@ -107,6 +107,10 @@ class Exchange:
             self._request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else ids.mint()
         return self._request_id
 
+    @property
+    def is_sse_post(self) -> bool:
+        return self.path.endswith("/messages")
+
     def join_trace(self, traceparent: str) -> None:
         if traceparent:
             self.trace, self.trace_id = traceparent, wire.trace_id_in(traceparent)

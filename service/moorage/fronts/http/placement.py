@@ -43,7 +43,7 @@ class Placement:
         """The worker for a usual call, where that is known without asking the store."""
         if self._host.draining or message.get("method") not in _USUAL:
             return None
-        if session_id is not None and (not server.keeps_sessions or exchange.path.endswith("/messages")):
+        if session_id is not None and (not server.keeps_sessions or exchange.is_sse_post):
             if self._host.sessions.get(session_id):
                 return ids.worker
             return worker if (worker := ids.worker_of(session_id)) in self._peers.known else None
@@ -81,7 +81,7 @@ class Placement:
         self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
     ) -> str:
         peers = self._peers
-        pinned = session_id is not None and (not server.keeps_sessions or exchange.path.endswith("/messages"))
+        pinned = session_id is not None and (not server.keeps_sessions or exchange.is_sse_post)
         resumed = exchange.header(b"last-event-id") if exchange.scope["method"] == "GET" else None
         if resumed and STANDALONE not in resumed:
             return await self._while_alive(ids.worker_of(resumed)) or ids.worker

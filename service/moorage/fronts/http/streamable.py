@@ -8,11 +8,10 @@ from moorage.fronts.http.exchange import Exchange, Rest, finish
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, quoted
-from moorage.protocol.session import Session
+from moorage.protocol.session import STREAMABLE, Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
 
-FRONT = "sessions"
 SESSION_HEADER = b"mcp-session-id"
 
 _INITIALIZE = (
@@ -31,7 +30,7 @@ class Streamable:
         if type(value) is dict and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
             return self._initialize(exchange, server, wire.check(value))
         if session_id and (not server.keeps_sessions or self._host.sessions.get(session_id)):
-            session = self._host.sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
+            session = self._host.sessions.find(session_id, server=server.name, front=STREAMABLE, caller=exchange.caller)
             return self._accept(exchange, self._host.server_of(session), session, value)
         if SESSION_HEADER not in exchange.headers:
             if server.spec.isolation == "stateless":
@@ -51,7 +50,7 @@ class Streamable:
         answered = None
         for message in messages:
             if "method" in message:
-                call = Call(message, stream, server.name, FRONT, version, exchange.caller, session, exchange)
+                call = Call(message, stream, server.name, STREAMABLE, version, exchange.caller, session, exchange)
                 if session and call.method == wire.CANCELLED:
                     self._records.cancel_elsewhere(session, call.param("requestId"))
                 self._host.dispatch(server, call)
@@ -66,9 +65,9 @@ class Streamable:
         host = self._host
         stream = open_stream(host, exchange, 1)
         outlet = Standalone(host.settings.max_backlog_bytes)
-        session = host.open_session(server, outlet, front=FRONT, caller=exchange.caller)
+        session = host.open_session(server, outlet, front=STREAMABLE, caller=exchange.caller)
         call = Call(
-            message, stream, server=server.name, front=FRONT, version=wire.SESSION_VERSIONS[-1],
+            message, stream, server=server.name, front=STREAMABLE, version=wire.SESSION_VERSIONS[-1],
             caller=exchange.caller, session=session, request=exchange,
         )  # fmt: skip
         host.dispatch(server, call)
@@ -164,7 +163,7 @@ class Streamable:
         sessions, session_id = self._host.sessions, self._session_id(exchange)
         if server.keeps_sessions and sessions.get(session_id) is None:
             self._records.restore(await self._records.load(session_id, server, exchange.caller), server)
-        return sessions.find(session_id, server=server.name, front=FRONT, caller=exchange.caller)
+        return sessions.find(session_id, server=server.name, front=STREAMABLE, caller=exchange.caller)
 
     def _example(self, exchange: Exchange) -> str:
         key = ' -H "Authorization: Bearer $KEY"' if exchange.headers.keys() & {b"authorization", b"x-api-key"} else ""

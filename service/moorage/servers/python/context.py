@@ -17,7 +17,7 @@ from starlette.types import Message
 
 from moorage.protocol import wire
 from moorage.protocol.call import Call, Outlet
-from moorage.protocol.session import Question, Session
+from moorage.protocol.session import STREAMABLE, Question, Session
 from moorage.protocol.wire import Json
 
 BURST_SECONDS = 0.001
@@ -88,7 +88,7 @@ class CallContext:
             # Methods of ours here would make a cycle, and keep each request in memory until a collection.
             request = Request(call.request.scope, partial(_receive_body, call))
             self.message_metadata = metadata = ServerMessageMetadata(request_context=request)
-            if call.front == "sessions" and call.session and call.version >= wire.PRIMED_VERSION:
+            if call.front == STREAMABLE and call.session and call.version >= wire.PRIMED_VERSION:
                 metadata.close_sse_stream = partial(_hang_up, call.outlet)
                 metadata.close_standalone_sse_stream = partial(_hang_up, call.session.outlet)
 

@@ -19,7 +19,7 @@ from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call, current_call
 from moorage.protocol.errors import INTERNAL_ERROR, HostError, StartError
-from moorage.protocol.session import Session
+from moorage.protocol.session import STREAMABLE, Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server, log
 from moorage.servers.python import sdk
@@ -174,7 +174,7 @@ class PythonServer(Server):
         return runner
 
     def _open_runner(self, session: Session) -> Runner:
-        session_id = session.id if session.front == "sessions" else None
+        session_id = session.id if session.front == STREAMABLE else None
         connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
         if session.version:
             connection.protocol_version = session.version
