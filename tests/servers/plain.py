@@ -31,7 +31,7 @@ REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-h
 output = threading.Lock()
 counter, question_ids = itertools.count(1), itertools.count(1)
 answers, cancelled, listens, subscribed, tasks, told = {}, set(), {}, set(), {}, []
-handshake = {}
+handshake, holding = {}, {}
 reading = threading.Event()
 
 
@@ -255,9 +255,14 @@ def main():
         elif "id" not in message:
             told.append(method)
         elif params.get("name") in ("hold", "ask_late", *QUESTIONS):
-            threading.Thread(target=respond, args=(message["id"], method, params), daemon=True).start()
+            thread = threading.Thread(target=respond, args=(message["id"], method, params), daemon=True)
+            thread.start()
+            if params["name"] == "hold":
+                holding[message["id"]] = thread
         else:
             respond(message["id"], method, params)
+    for request_id in cancelled & holding.keys():
+        holding[request_id].join(1)  # So that it notes a cancellation that came just before the end.
     while "stubborn" in QUIRKS:
         time.sleep(1)
 
