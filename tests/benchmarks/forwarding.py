@@ -23,7 +23,8 @@ TWO_WORKERS, TWO_NODES = "two workers on the embedded store", "two nodes on Valk
 LEAST_SHARE = 0.99
 NOTE = (
     f"By the host's own count, at least {LEAST_SHARE:.0%} of Moorage's calls were forwarded. Its CPU and RSS are those "
-    "of both workers, and of Valkey where it is used. The lead is given for each of its rows. The target is 2x."
+    "of both workers, and of Valkey where it is used. The lead is given for each of its rows. The target is 2x. "
+    "It has three times the usual rounds."
 )
 
 
@@ -129,4 +130,5 @@ def measure_forwarding(plan):
         replace(c.MOORAGE_BRIDGE, title=f"Moorage, {TWO_NODES}", start=lambda child: two_nodes(entry(child))),
     ]
     bridges = [c.SUPERGATEWAY, c.NPM_PROXY, c.PYPI_PROXY]
+    plan = replace(plan, rounds=3 * plan.rounds)  # Five busy processes on few cores make rounds differ more.
     compare(plan, "Forwarded to a stdio child", TINY, [*ours, *bridges], c.child_command(), NOTE)

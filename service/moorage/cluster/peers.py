@@ -37,7 +37,13 @@ class _Peer:
     epoch: int = -1
     outbox: list[Frame] = field(default_factory=list)
     sender: asyncio.Task[None] | None = None
+    nudge: asyncio.Future[None] | None = None  # Set while its sender waits for more.
     seen: float = field(default_factory=time.monotonic)
+
+    def wake_sender(self) -> None:
+        if self.nudge and not self.nudge.done():
+            self.nudge.set_result(None)
+        self.nudge = None
 
 
 class Peers:
@@ -78,6 +84,8 @@ class Peers:
     async def leave(self, seconds: float) -> None:
         self.broadcast(Bye())
         self._gone = True
+        for peer in self.known.values():
+            peer.wake_sender()
         if unfinished := self._tasks - set(self._standing_tasks):
             await asyncio.wait(unfinished, timeout=seconds)
         for task in self._tasks:
@@ -168,6 +176,7 @@ class Peers:
         if peer := self.known.pop(worker, None):
             self._undelivered(peer.outbox)
             peer.outbox = []
+            peer.wake_sender()
             for callback in self.on_break:
                 callback(worker, how)
 
@@ -214,7 +223,9 @@ class Peers:
             self._undelivered([frame])
             return
         peer.outbox.append(frame)
-        if peer.sender is None:
+        if peer.nudge:
+            peer.wake_sender()
+        elif peer.sender is None:
             peer.sender = self.spawn(self._send_batches(worker, peer))
         elif len(peer.outbox) > MAX_QUEUED_FRAMES:
             self._lose_frames(worker)
@@ -222,7 +233,11 @@ class Peers:
     async def _send_batches(self, worker: str, peer: _Peer) -> None:
         """Everything queued during one turn of the loop goes as one message."""
         try:
-            while batch := peer.outbox:
+            while peer.outbox or (self.known.get(worker) is peer and not self._gone):
+                if not (batch := peer.outbox):
+                    peer.nudge = self._loop.create_future()
+                    await peer.nudge
+                    continue
                 peer.outbox = []
                 if not await self.store.send(worker, frames.encode((ids.worker, batch))):
                     self._undelivered(batch)
@@ -230,7 +245,7 @@ class Peers:
         except Unreachable:
             self._lose_frames(worker)
         finally:
-            peer.sender = None
+            peer.sender = peer.nudge = None
 
     def _lose_frames(self, worker: str) -> None:
         self._break(worker, "cut")

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from moorage.protocol.call import Call, Outlet
 from moorage.protocol.session import Session
 
@@ -22,34 +24,28 @@ EVENT_OVERHEAD = 48
 STANDALONE = "-get"  # Marks the id of a session's own stream.
 
 
-class Stream(Outlet):
+class Stream(Outlet, msgspec.Struct, eq=False):
     """Ends when `calls` calls have ended, or when it is closed."""
 
-    __slots__ = (
-        "_drained", "_kept", "_waiter", "answered", "calls", "closed", "eventful", "id", "kept_bytes", "limit",
-        "on_wake", "position", "reader", "replay", "session", "unsent", "unsent_bytes", "wants_events",
-        "wants_pause",
-    )  # fmt: skip
-
-    def __init__(self, limit: int, calls: int = 0, wants_events: bool = True) -> None:
-        self.limit = limit
-        self.calls = calls
-        self.wants_events = wants_events
-        self.unsent: list[bytes] = []
-        self.unsent_bytes = 0
-        self.position = 0
-        self.eventful = False
-        self.closed = self.answered = False
-        self.wants_pause = False
-        self.reader: object = None
-        self.id = ""
-        self.session: Session | None = None
-        self.replay: Replay | None = None
-        self.kept_bytes = 0
-        self.on_wake: Callable[[], None] | None = None  # Called once, for a reader that has no task to wait in.
-        self._kept: deque[bytes] | None = None
-        self._waiter: asyncio.Future[None] | None = None
-        self._drained: asyncio.Event | None = None
+    limit: int
+    calls: int = 0
+    wants_events: bool = True
+    unsent: list[bytes] = []
+    unsent_bytes: int = 0
+    position: int = 0
+    eventful: bool = False
+    closed: bool = False
+    answered: bool = False
+    wants_pause: bool = False
+    reader: object = None
+    id: str = ""
+    session: Session | None = None
+    replay: Replay | None = None
+    kept_bytes: int = 0
+    on_wake: Callable[[], None] | None = None  # Called once, for a reader that has no task to wait in.
+    _kept: deque[bytes] | None = None
+    _waiter: asyncio.Future[None] | None = None
+    _drained: asyncio.Event | None = None
 
     @classmethod
     def finished(cls, stream_id: str, skipped: int, events: list[bytes]) -> Stream:

@@ -18,7 +18,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from moorage.fronts.http.exchange import Exchange, Header, Rest
 
 MAX_HEAD_BYTES = 128 * 1024  # The parser has no limit of its own.
-MAX_JOINED_BYTES = 32 * 1024  # A larger answer is not copied for the sake of one write.
+MAX_JOINED_BYTES = 32 * 1024  # A larger body is not copied for the sake of having one piece.
 _OK = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _ACCEPTED = b"HTTP/1.1 202 Accepted\r\ndate: %b\r\ncontent-length: 0\r\n\r\n"
 _PLAIN_URL = re.compile(rb"/[\w./-]*(\?[\w=&.-]*)?")
@@ -82,7 +82,7 @@ class Connection(HttpToolsProtocol):
         if (pieces := self._pieces) is not None:
             self._pieces = None
             self._leave_to_uvicorn()
-            super().on_body(b"".join(pieces))
+            self.on_body(b"".join(pieces))
 
     def _refuse(self, problem: str) -> None:
         self._pieces = None
@@ -132,10 +132,15 @@ class Connection(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
-        if self._pieces is None:
-            super().on_body(body)
-        else:
+        if self._pieces is not None:
             self._pieces.append(body)
+        elif len(body) > MAX_JOINED_BYTES and not (self.cycle.body or self.cycle.response_complete):
+            self.cycle.body = cast(bytearray, body)  # uvicorn would copy it twice.
+            super().on_body(b"")
+        else:
+            if type(self.cycle.body) is not bytearray:
+                self.cycle.body = bytearray(self.cycle.body)
+            super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0

@@ -80,7 +80,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         self.config.app = app = App(node, telemetry, pages)
         node.peers.start()
         gc.freeze()
-        gc.set_threshold(10_000)  # By default it would run every few calls, over objects that free themselves.
+        gc.set_threshold(20_000)  # By default it would run every few calls, over objects that free themselves.
         gc.enable()
         # glibc maps each large block afresh, at a fault for every page, until it has seen a larger one freed.
         bytes(REUSED_BLOCK_BYTES)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import msgspec
+
 from moorage.core.host import Host
 from moorage.core.streams import Stream
 from moorage.fronts.http.events import EVENT_STREAM, as_json, priming_event, reading
@@ -21,58 +23,45 @@ def open_stream(host: Host, exchange: Exchange, calls: int) -> Stream:
     return Stream(host.settings.max_backlog_bytes, calls, wants_events)
 
 
-class Answer:
-    __slots__ = ("_batch", "_call", "_exchange", "_headers", "_host", "_status_of", "_stream")
-
-    def __init__(
-        self,
-        host: Host,
-        exchange: Exchange,
-        stream: Stream,
-        call: Call,
-        batch: bool = False,
-        headers: Sequence[Header] = (),
-        status_of: Callable[[Call], int] | None = None,
-    ) -> None:
-        """`call` is the request, or any one of a batch."""
-        self._host = host
-        self._exchange = exchange
-        self._stream = stream
-        self._call = call
-        self._batch = batch
-        self._headers = headers
-        self._status_of = status_of
+class Answer(msgspec.Struct):
+    host: Host
+    exchange: Exchange
+    stream: Stream
+    call: Call  # The request, or any one of a batch.
+    batch: bool = False
+    headers: Sequence[Header] = ()
+    status_of: Callable[[Call], int] | None = None
 
     def give(self) -> Rest:
-        stream = self._stream
+        stream = self.stream
         if stream.closed or stream.eventful:
             return self._begin()
-        if self._exchange.in_task:
+        if self.exchange.in_task:
             return self._begin_when_woken()
         stream.on_wake = self._woken
         return None
 
     def _woken(self) -> None:
-        self._exchange.take_step(Answer._begin, self)
+        self.exchange.take_step(Answer._begin, self)
 
     async def _begin_when_woken(self) -> None:
-        await self._stream.wait()
+        await self.stream.wait()
         await finish(self._begin())
 
     def _begin(self) -> Rest:
-        exchange, stream, call = self._exchange, self._stream, self._call
+        exchange, stream, call = self.exchange, self.stream, self.call
         if stream.eventful or not stream.closed:
             return self._slowly()
-        body = as_json(exchange, stream, self._batch)
-        if call.error is None or self._batch:
-            return exchange.respond(200, body, [JSON, *self._headers]) if self._headers else exchange.reply(body)
+        body = as_json(exchange, stream, self.batch)
+        if call.error is None or self.batch:
+            return exchange.respond(200, body, [JSON, *self.headers]) if self.headers else exchange.reply(body)
         if call.failure:
             return exchange.respond(call.failure.status, body, [JSON, *headers_of(call.failure)])
-        return exchange.respond(self._status_of(call) if self._status_of else 200, body)
+        return exchange.respond(self.status_of(call) if self.status_of else 200, body)
 
     async def _slowly(self) -> None:
-        exchange, stream, call, headers = self._exchange, self._stream, self._call, self._headers
-        heartbeat, session = self._host.settings.heartbeat_seconds, call.session
+        exchange, stream, call, headers = self.exchange, self.stream, self.call, self.headers
+        heartbeat, session = self.host.settings.heartbeat_seconds, call.session
         with reading(exchange, stream, heartbeat) as reader:
             if not exchange.names(EVENT_STREAM) or call.method == "initialize":
                 await reader.wait(heartbeat)
@@ -82,11 +71,11 @@ class Answer:
                 await finish(self._begin())
                 return
             if not stream.wants_events:
-                await reader.send_padded_json(headers, batch=self._batch)
+                await reader.send_padded_json(headers, batch=self.batch)
             elif session is None:
                 await reader.send_events(headers)
             else:
-                self._host.replay.register(stream, session)
+                self.host.replay.register(stream, session)
                 primed = session.version is not None and session.version >= wire.PRIMED_VERSION
                 await reader.send_events(headers, priming_event(stream) if primed else b"")
         if session is None or call.method == "initialize":

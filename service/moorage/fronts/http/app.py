@@ -178,7 +178,7 @@ class App:
         search = partial(self._search_and_serve, exchange, server, front, session_id, value)
         if worker is None or exchange.in_task or exchange.forwarded:
             return search()
-        self.forwarding.carry_without_task(exchange, worker, search)
+        self.forwarding.send(exchange, worker, search)
         return None
 
     async def _search_and_serve(

@@ -8,6 +8,8 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable
 
+import msgspec
+
 from moorage.cluster.frames import Frame, Left, Moved, Pending, Reply, Request, Response, Taken, WindDown
 from moorage.cluster.node import Node
 from moorage.cluster.peers import Break
@@ -21,20 +23,18 @@ from moorage.protocol.wire import RequestId
 from moorage.telemetry import metrics
 
 News = Response | Reply | Moved | Break | None  # None: the client left.
+Otherwise = Callable[[], Awaitable[None]]
 
 
-class _Carried:
-    __slots__ = ("exchange", "inbox", "number", "otherwise", "owed", "waiter", "watcher", "worker")
-
-    def __init__(self, number: int, exchange: Exchange, worker: str) -> None:
-        self.number = number
-        self.exchange = exchange
-        self.worker = worker
-        self.inbox: list[News] = []
-        self.owed: list[RequestId] = []
-        self.waiter: asyncio.Future[None] | None = None
-        self.watcher: asyncio.Task[None] | None = None
-        self.otherwise: Callable[[], Awaitable[None]] | None = None  # Set while it has no task.
+class _Carried(msgspec.Struct):
+    number: int
+    exchange: Exchange
+    worker: str
+    otherwise: Otherwise | None  # Set while it has no task.
+    inbox: list[News] = []
+    owed: list[RequestId] = []
+    waiter: asyncio.Future[None] | None = None
+    watcher: asyncio.Task[None] | None = None
 
 
 class Forwarding:
@@ -51,29 +51,18 @@ class Forwarding:
 
     async def carry(self, exchange: Exchange, worker: str, trace: str = "") -> bool:
         """Returns False if the request certainly did not run there."""
-        carried = self._open(exchange, worker)
-        self._send(carried, trace)
-        return await self._follow(carried)
+        return await self._follow(self.send(exchange, worker, None, trace))
 
-    def carry_without_task(self, exchange: Exchange, worker: str, otherwise: Callable[[], Awaitable[None]]) -> None:
-        """`otherwise` serves the request if it certainly did not run there."""
-        carried = self._open(exchange, worker)
-        carried.otherwise = otherwise
-        self._send(carried, "")
-
-    def _open(self, exchange: Exchange, worker: str) -> _Carried:
-        number = next(self._ids)
-        carried = self.carried[number] = _Carried(number, exchange, worker)
-        return carried
-
-    def _send(self, carried: _Carried, trace: str) -> None:
-        exchange = carried.exchange
-        scope = exchange.scope
+    def send(self, exchange: Exchange, worker: str, otherwise: Otherwise | None, trace: str = "") -> _Carried:
+        """`otherwise` is for a request without a task, and serves it if it certainly did not run there."""
+        scope, number = exchange.scope, next(self._ids)
+        carried = self.carried[number] = _Carried(number, exchange, worker, otherwise)
         request = Request(
-            carried.number, scope["method"], scope["path"], scope["query_string"], scope["headers"], scope["client"],
+            number, scope["method"], scope["path"], scope["query_string"], scope["headers"], scope["client"],
             exchange.body, trace,
         )  # fmt: skip
-        self._peers.send(carried.worker, request)
+        self._peers.send(worker, request)
+        return carried
 
     def _replied(self, worker: str, frame: Reply) -> None:
         if (carried := self.carried.get(frame.id)) and carried.otherwise:

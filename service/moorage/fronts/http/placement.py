@@ -44,9 +44,8 @@ class Placement:
         if self._host.draining or message.get("method") not in _USUAL:
             return None
         if session_id is not None and (not server.keeps_sessions or exchange.is_sse_post):
-            if self._host.sessions.get(session_id):
-                return ids.worker
-            return worker if (worker := ids.worker_of(session_id)) in self._peers.known else None
+            worker = session_id.partition("-")[0]
+            return worker if worker == ids.worker or worker in self._peers.known else None
         if not wire.is_new_work(message):
             return None
         seat = self._seat(server, exchange.caller, modern=modern)

@@ -93,7 +93,8 @@ class PythonServer(Server):
         if is_listen and self._bridge and sdk.nothing_sees_listens(self._hosted) and self._bridge.listen(call):
             return
         # As under the SDK, a handler sees the context variables of its HTTP request, or on stdio the lifespan's.
-        self.spawn(self._serve(call), None if call.request else self._lifespan_context.copy())
+        context = None if call.request else self._lifespan_context.copy()
+        self.tasks.add(self._loop.create_task(self._serve(call), context=context))
 
     def release(self, session: Session) -> None:
         self._runners.pop(session, None)
@@ -126,12 +127,12 @@ class PythonServer(Server):
         return declared.name_param if declared else None
 
     async def _serve(self, call: Call) -> None:
-        if call.done:
-            return
         current_call.set(call)
         call.handed = time.monotonic()
         runner = None
         try:
+            if call.done:
+                return
             if self._shortcuts and call.id is not None and (shortcut := self._shortcuts.take(call)):
                 call.finish(await shortcut)
                 return
@@ -144,6 +145,7 @@ class PythonServer(Server):
         finally:
             if runner and (call.modern or call.session is None) and sdk.has_cleanup(runner.connection):
                 await aclose_shielded(runner.connection)
+            self.tasks.discard(asyncio.current_task(self._loop))  # A callback would take another turn of the loop.
 
     async def _through_kernel(self, call: Call, context: CallContext, runner: Runner) -> None:
         if self._hosted.announce:

@@ -14,6 +14,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import INTERNAL_ERROR, HostError, busy, failed
@@ -31,16 +33,13 @@ MAX_TASK_TOKENS = 1000
 Outcome = Json | HostError
 
 
-class Job:
+class Job(msgspec.Struct, eq=False):
     """A request of ours. `call` is None if we made it for ourselves."""
 
-    __slots__ = ("call", "id", "on_reply", "token")
-
-    def __init__(self, job_id: int, call: Call | None, on_reply: Callable[[Job, Outcome], object]) -> None:
-        self.id = job_id
-        self.call = call
-        self.on_reply = on_reply
-        self.token: object = None
+    id: int
+    call: Call | None
+    on_reply: Callable[[Job, Outcome], object]
+    token: object = None
 
 
 class Instance:
