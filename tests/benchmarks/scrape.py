@@ -9,7 +9,7 @@ OPERATOR = "operator"
 
 def total(host, name):
     scrape = Scrape(host, key_of(OPERATOR))
-    confirm(scrape.samples, f"/metrics has no samples: {scrape.text[:200]}")
+    confirm(scrape.text.startswith("# HELP"), f"/metrics answered: {scrape.text[:200]}")
     return scrape.total(name)
 
 
