@@ -141,5 +141,5 @@ def soak_group(plan):
         ["", "Slope, a minute", "Least", "Most"],
         list(slopes(readings)),
         "The slope is a least-squares line's. The target is flat. RSS rises until the events kept for resuming fill "
-        "MOORAGE_REPLAY_BYTES, which takes about a minute: longer than a quick run.",
+        "their share of MOORAGE_REPLAY_BYTES, which may take longer than a quick run.",
     )

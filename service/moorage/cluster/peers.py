@@ -24,6 +24,7 @@ from moorage.store.base import Store, Unreachable
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.4
+MAX_TURNS = 4
 MAX_QUEUED_FRAMES = 100_000
 SECRET_SECONDS = 30 * 24 * 3600
 
@@ -44,6 +45,16 @@ class _Peer:
         if self.nudge and not self.nudge.done():
             self.nudge.set_result(None)
         self.nudge = None
+
+
+async def _let_grow(batch: list[Frame]) -> None:
+    """Under load, the next turns of the loop bring more frames, and a message costs more than several of those."""
+    size = 1
+    for _ in range(MAX_TURNS):
+        if len(batch) <= size:
+            return
+        size = len(batch)
+        await asyncio.sleep(0)
 
 
 class Peers:
@@ -231,12 +242,13 @@ class Peers:
             self._lose_frames(worker)
 
     async def _send_batches(self, worker: str, peer: _Peer) -> None:
-        """Everything queued during one turn of the loop goes as one message."""
+        """Everything that has been queued goes as one message."""
         try:
             while peer.outbox or (self.known.get(worker) is peer and not self._gone):
                 if not (batch := peer.outbox):
                     peer.nudge = self._loop.create_future()
                     await peer.nudge
+                    await _let_grow(peer.outbox)
                     continue
                 peer.outbox = []
                 if not await self.store.send(worker, frames.encode((ids.worker, batch))):
