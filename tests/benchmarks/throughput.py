@@ -16,6 +16,7 @@ from tests.benchmarks.workloads import (
     STATELESS,
     THOUSAND_CLIENTS,
     TINY,
+    WITH_CONTEXT,
     WrongAnswer,
 )
 
@@ -93,6 +94,7 @@ def compare(plan, heading, workload, candidates, served, *notes):
 def python_group(plan):
     for workload, peers in [
         (TINY, [c.SDK, c.SDK_JSON, c.SDK_TRACED, c.FASTMCP, c.TYPESCRIPT]),
+        (WITH_CONTEXT, [c.SDK_JSON, c.TYPESCRIPT]),
         (LARGE, [c.SDK_JSON, c.TYPESCRIPT]),
         (LIST, [c.SDK_JSON, c.TYPESCRIPT]),
         # JSON replies drop progress.

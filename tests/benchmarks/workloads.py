@@ -94,7 +94,15 @@ PROGRESS = tool_call(
     # supergateway does not deliver every event on its own call's stream when calls overlap.
     connections=1,
 )
-WORKLOADS = [TINY, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS]
+WITH_CONTEXT = tool_call(
+    "context",
+    "a tiny call to a tool that takes a context",
+    "count",
+    {"label": "call @ID@", "events": 0},
+    "call @ID@",
+    meta={"progressToken": "token @ID@"},
+)
+WORKLOADS = [TINY, WITH_CONTEXT, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS]
 LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 
 INITIALIZE = compact(
