@@ -74,6 +74,11 @@ def list_of(count):
     return Workload("list", f"a list of {count:,} tools", "tools/list", {}, last, '"inputSchema"', count, wide=True)
 
 
+def count_of(name, title, events, **options):
+    arguments = {"label": "call @ID@", "events": events}
+    return tool_call(name, title, "count", arguments, "call @ID@", meta={"progressToken": "token @ID@"}, **options)
+
+
 TINY = tool_call("tiny", "a tiny call", "add", {"a": "#", "b": 1}, "@NEXT@")
 ONE_CLIENT = replace(TINY, name="one-client", connections=1)
 THOUSAND_CLIENTS = replace(TINY, name="thousand-clients", connections=1000)
@@ -82,26 +87,16 @@ VISIT = replace(TINY, name="visit", title="connect, call, close", connections=8)
 LARGE = echo_of("payload", "100 KB each way", 100_000)
 HUGE = echo_of("huge", "2 MB each way", 2_000_000, connections=4)
 LIST = list_of(200)
-PROGRESS = tool_call(
+PROGRESS = count_of(
     "progress",
     "1,000 progress events",
-    "count",
-    {"label": "call @ID@", "events": 1000},
-    "call @ID@",
-    meta={"progressToken": "token @ID@"},
+    1000,
     marker='"progressToken":"token @ID@"',
     markers=1000,
     # supergateway does not deliver every event on its own call's stream when calls overlap.
     connections=1,
 )
-WITH_CONTEXT = tool_call(
-    "context",
-    "a tiny call to a tool that takes a context",
-    "count",
-    {"label": "call @ID@", "events": 0},
-    "call @ID@",
-    meta={"progressToken": "token @ID@"},
-)
+WITH_CONTEXT = count_of("context", "a tiny call to a tool that takes a context", 0)
 WORKLOADS = [TINY, WITH_CONTEXT, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS]
 LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 

@@ -29,6 +29,11 @@ NOBODY = ""
 _USUAL = ("tools/call", "tools/list", "resources/read", "prompts/get")
 
 
+def _is_pinned(exchange: Exchange, server: Server, session_id: str | None) -> bool:
+    """Whether the request is in a session that lives only on the worker named in its id."""
+    return session_id is not None and (not server.keeps_sessions or exchange.is_sse_post)
+
+
 class Placement:
     def __init__(self, node: Node, forwarding: Forwarding, telemetry: Telemetry) -> None:
         self._traces = telemetry.traces
@@ -43,8 +48,8 @@ class Placement:
         """The worker for a usual call, where that is known without asking the store."""
         if self._host.draining or message.get("method") not in _USUAL:
             return None
-        if session_id is not None and (not server.keeps_sessions or exchange.is_sse_post):
-            worker = session_id.partition("-")[0]
+        if _is_pinned(exchange, server, session_id):
+            worker = ids.worker_of(session_id)
             return worker if worker == ids.worker or worker in self._peers.known else None
         if not wire.is_new_work(message):
             return None
@@ -80,7 +85,7 @@ class Placement:
         self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
     ) -> str:
         peers = self._peers
-        pinned = session_id is not None and (not server.keeps_sessions or exchange.is_sse_post)
+        pinned = _is_pinned(exchange, server, session_id)
         resumed = exchange.header(b"last-event-id") if exchange.scope["method"] == "GET" else None
         if resumed and STANDALONE not in resumed:
             return await self._while_alive(ids.worker_of(resumed)) or ids.worker

@@ -97,7 +97,7 @@ class Shortcuts:
     def __init__(self, server: MCPServer) -> None:
         self._server = server
         self._kernel = kernel = server._lowlevel_server
-        self._shaper = Runner(kernel, Connection.from_envelope(wire.MODERN_VERSION, None, None), None)
+        self._shaper = self._runner(wire.MODERN_VERSION)
         self._plans: dict[str, _Plan] = {}
         self._listings: dict[str, tuple[object, Json]] = {}
         self._middleware = [step for step in kernel.middleware if type(step) is RequestStateBoundary]
@@ -141,7 +141,8 @@ class Shortcuts:
             return None
         plan = self._plans.get(name)
         if plan is None or not plan.is_for(tool):
-            self._plans = {name: plan for name, plan in self._plans.items() if name in self._manager._tools}
+            if len(self._plans) > len(self._manager._tools):
+                self._plans.clear()  # Some are for tools that have gone.
             plan = self._plans[name] = _Plan(tool)
         return self._call(call, plan, arguments) if plan.is_plain else None
 
@@ -191,7 +192,7 @@ class Shortcuts:
         server._tool_manager._tools[call.param("name")] = tool.model_copy(
             update={"fn": function, "is_async": True, "fn_metadata": bare}
         )
-        runner = self._runner(call)
+        runner = self._runner(call.version)
         runner._wrap = lambda _: server._handle_call_tool  # type: ignore[method-assign, assignment]
         return self._ask(runner, call)
 
@@ -200,12 +201,12 @@ class Shortcuts:
         tools, hint = list(map(_listed, self._manager._tools.values())), self._kernel.cache_hints.get(call.method)
         known, result = self._listings.get(call.version, (None, {}))
         if known != (tools, hint):
-            result = await self._ask(self._runner(call), call)
+            result = await self._ask(self._runner(call.version), call)
             self._listings[call.version] = copy.deepcopy((tools, hint)), result
         return result
 
-    def _runner(self, call: Call) -> Runner:
-        return Runner(self._kernel, Connection.from_envelope(call.version, None, None), None)
+    def _runner(self, version: str) -> Runner:
+        return Runner(self._kernel, Connection.from_envelope(version, None, None), None)
 
     def _ask(self, runner: Runner, call: Call) -> Awaitable[Json]:
         result: Awaitable[Any] = runner.on_request(CallContext(call, anyio.CancelScope()), call.method, call.params)
