@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import trustme
+import valkey
 
 from moorage.store.base import Unreachable
 from moorage.store.embedded import Embedded
@@ -116,6 +117,16 @@ async def test_a_worker_that_has_left_is_neither_listed_nor_reached(pair):
     assert await a.store.workers() == {"a": True}
     assert not await a.store.send("b", b"hello")
     assert not await a.store.send("nobody", b"hello")
+
+
+async def test_what_is_stored_carries_the_format_in_its_name(tmp_path):
+    with tempfile.TemporaryDirectory() as run_dir, ValkeyServer() as server:
+        for store in (Embedded("a", tmp_path, Path(run_dir)), Valkey("a", server.url)):
+            async with joined(store):
+                await store.put("key", b"value", 60)
+        with valkey.Valkey.from_url(server.url) as client:
+            assert client.keys() == [b"moorage:1:0:key"]
+    assert [path.name for path in tmp_path.glob("*.sqlite")] == ["store-1.sqlite"]
 
 
 async def test_an_outage_is_announced_and_ends_by_itself():
