@@ -4,8 +4,10 @@ A Python server publishes changes on a bus, which is bridged. A `stateless` chil
 subscribed on that very process, so each listen is repeated on every worker's.
 """
 
+import asyncio
 import functools
 
+from moorage.cluster.barrier import Barrier
 from moorage.cluster.frames import Changed, Heard, Listen
 from moorage.cluster.peers import Break, Peers
 from moorage.core.host import Host
@@ -25,21 +27,23 @@ class _Echo(Outlet):
     def __init__(self, peers: Peers, worker: str, listen_id: str) -> None:
         self._send = functools.partial(peers.send, worker)
         self._listen_id = listen_id
-        self._acknowledged = False
+        self.acknowledged = asyncio.Event()
 
     def send(self, message: bytes) -> bool:
-        if self._acknowledged:
+        if self.acknowledged.is_set():
             self._send(Heard(self._listen_id, message))
-        self._acknowledged = True  # That comes first, and the client has one already.
+        self.acknowledged.set()  # That comes first, and the client has one already.
         return True
 
     def end(self, call: Call, reply: bytes) -> None:
         """The client's stream goes on without this worker."""
+        self.acknowledged.set()
 
 
 class Changes(Observer):
-    def __init__(self, peers: Peers, host: Host) -> None:
+    def __init__(self, peers: Peers, barrier: Barrier, host: Host) -> None:
         self._peers = peers
+        self._barrier = barrier
         self._host = host
         self._ours: dict[Call, Listen] = {}
         self._by_id: dict[str, Call] = {}
@@ -63,6 +67,10 @@ class Changes(Observer):
             self._by_id[frame.id] = call
             self._peers.broadcast(frame)
 
+    async def until_repeated(self, call: Call) -> None:
+        if call in self._ours:
+            await self._barrier.wait()
+
     def call_ended(self, server: Server, call: Call) -> None:
         if frame := self._ours.pop(call, None):
             del self._by_id[frame.id]
@@ -76,10 +84,10 @@ class Changes(Observer):
         if earlier := self._repeats.pop(frame.id, None):
             earlier.abort(cancelled())
         if server := self._host.catalog.servers.get(frame.server):
-            call = self._repeats[frame.id] = Call(
-                wire.decode(frame.message), _Echo(self._peers, worker, frame.id), server=server.name,
-                front="stateless", version=wire.MODERN_VERSION, caller=frame.caller,
-            )  # fmt: skip
+            echo, message = _Echo(self._peers, worker, frame.id), wire.decode(frame.message)
+            call = Call(message, echo, server.name, "stateless", wire.MODERN_VERSION, frame.caller)
+            self._repeats[frame.id] = call
+            self._barrier.expect(echo.acknowledged)
             self._host.dispatch(server, call)
 
     def _heard(self, worker: str, frame: Heard) -> None:

@@ -21,6 +21,16 @@ class Bye(Frame):
     """Its sender has begun every request that it will. Any other is safe to send elsewhere."""
 
 
+class Sync(Frame):
+    """Answer once what came before this has taken effect."""
+
+    number: int
+
+
+class Synced(Frame):
+    number: int
+
+
 class Request(Frame):
     """An HTTP request, from the worker that received it (its carrier) to the one that must serve it."""
 
@@ -153,7 +163,7 @@ class Spent(Frame):
 
 
 AnyFrame = (
-    Hello | Bye | Request | Response | Reply | Pending | Moved | Taken | Left | WindDown
+    Hello | Bye | Sync | Synced | Request | Response | Reply | Pending | Moved | Taken | Left | WindDown
     | SessionNews | SessionEnded | SessionEvent | Cancel | Changed | Listen | Heard | Spent
 )  # fmt: skip
 

@@ -4,6 +4,7 @@ import hashlib
 import time
 from pathlib import Path
 
+from moorage.cluster.barrier import Barrier
 from moorage.cluster.changes import Changes
 from moorage.cluster.frames import Spent
 from moorage.cluster.owners import Owners
@@ -32,8 +33,9 @@ class Node:
         self.host = host
         self.peers = Peers(store)
         self.owners = Owners(self.peers, host)
-        self.records = Records(self.peers, host)
-        self.changes = Changes(self.peers, host)
+        self.barrier = Barrier(self.peers)
+        self.records = Records(self.peers, self.barrier, host)
+        self.changes = Changes(self.peers, self.barrier, host)
         self._drain_began: float | None = None
         if host.settings.secret:
             ids.secret = hashlib.sha256(host.settings.secret.get_secret_value().encode()).digest()

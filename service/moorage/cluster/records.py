@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import msgspec
 
 from moorage.cluster import frames
+from moorage.cluster.barrier import Barrier
 from moorage.cluster.frames import Cancel, SavedStream, SessionEnded, SessionEvent, SessionNews, SessionRecord
 from moorage.cluster.peers import Break, Peers
 from moorage.core.host import Host
@@ -25,9 +26,11 @@ from moorage.protocol.errors import HostError
 from moorage.protocol.session import STREAMABLE, Session
 from moorage.servers.base import Server
 
+CLOSED = "its client closed it"
 MAX_URIS = 1000
 TASK_SECONDS = 24 * 3600
-_SETTINGS = {"resources/subscribe": "uri", "resources/unsubscribe": "uri", "logging/setLevel": "level"}
+ENDED = b""  # In place of a deleted session's record, so that no worker that still has a copy stores it again.
+SETTINGS = {"resources/subscribe": "uri", "resources/unsubscribe": "uri", "logging/setLevel": "level"}
 
 
 @dataclass(slots=True)
@@ -38,8 +41,9 @@ class _Copy:
 
 
 class Records(Observer):
-    def __init__(self, peers: Peers, host: Host) -> None:
+    def __init__(self, peers: Peers, barrier: Barrier, host: Host) -> None:
         self._peers = peers
+        self._barrier = barrier
         self._host = host
         self._store = peers.store
         self._copies: dict[Session, _Copy] = {}
@@ -94,22 +98,28 @@ class Records(Observer):
         return session
 
     def _replay(self, session: Session, method: str, value: str) -> None:
-        message = wire.request(ids.mint(), method, {_SETTINGS[method]: value})
-        call = Call(
-            message, Collector(), server=session.server, front=STREAMABLE, version=session.version or "",
-            caller=session.caller, session=session,
-        )  # fmt: skip
+        message = wire.request(ids.mint(), method, {SETTINGS[method]: value})
+        outlet = Collector()
+        call = Call(message, outlet, session.server, STREAMABLE, session.version or "", session.caller, session)
+        self._barrier.expect(outlet.ended)
         self._host.dispatch(self._host.server_of(session), call)
 
     async def delete(self, session: Session) -> None:
-        if session in self._copies:
-            await self._store.delete(f"session:{session.id}")
+        is_stored, is_spread = session in self._copies, self.is_spread(session)
+        if is_stored:
+            await self._mark_ended(session)
             self._peers.broadcast(SessionEnded(session.id))
+        self._host.sessions.end(session, CLOSED)
+        if is_spread:
+            await self._barrier.wait()
+
+    async def _mark_ended(self, session: Session) -> None:
+        await self._store.put(f"session:{session.id}", ENDED, 2 * self._refresh_seconds)
 
     def _heard_end(self, worker: str, frame: SessionEnded) -> None:
         if session := self._host.sessions.get(frame.session):
-            self._host.sessions.end(session, "its client closed it")
-            self._peers.spawn(self._store.delete(f"session:{session.id}"))  # In case we had just refreshed it.
+            self._host.sessions.end(session, CLOSED)
+            self._barrier.begin(self._mark_ended(session))  # In case we had just overwritten it.
 
     def session_ended(self, session: Session) -> None:
         copy = self._copies.pop(session, None)
@@ -121,21 +131,20 @@ class Records(Observer):
             return
         session = call.session
         if session and (copy := self._copies.get(session)):
-            if call.method in _SETTINGS and isinstance(value := call.param(_SETTINGS[call.method]), str):
+            if call.method in SETTINGS and isinstance(value := call.param(SETTINGS[call.method]), str):
                 self._apply(copy.record, call.method, value)
                 self._overwrite(copy)
                 self._share(session, SessionNews(copy.record, copy.holder == ids.worker, call.method, value))
             elif call.started - copy.saved > 2 * self._refresh_seconds:
                 self._keep(session, copy)
         if call.method == "tools/call" and (task_id := wire.task_id_in(call.result)):
-            self._peers.spawn(self._store.put(_task_key(server, task_id), ids.worker.encode(), TASK_SECONDS))
+            self._barrier.begin(self._store.put(_task_key(server, task_id), ids.worker.encode(), TASK_SECONDS))
 
     async def worker_of_task(self, server: Server, task_id: str) -> str | None:
-        for delay in (0, 0.05):  # The answer that named the task can overtake our note of it.
-            await asyncio.sleep(delay)
-            if worker := await self._store.get(_task_key(server, task_id)):
-                return worker.decode()
-        return None
+        if not (worker := await self._store.get(_task_key(server, task_id))):
+            await self._barrier.wait()  # The answer that named the task can overtake the note of it.
+            worker = await self._store.get(_task_key(server, task_id))
+        return worker.decode() if worker else None
 
     @staticmethod
     def _apply(record: SessionRecord, method: str, value: str) -> None:
@@ -146,12 +155,16 @@ class Records(Observer):
             record.uris = [*others, value][-MAX_URIS:] if method == "resources/subscribe" else others
 
     def _overwrite(self, copy: _Copy) -> None:
-        self._peers.spawn(self._store.put(f"session:{copy.record.id}", frames.encode(copy.record), self._idle))
+        self._barrier.begin(self._store.put(f"session:{copy.record.id}", frames.encode(copy.record), self._idle))
 
     def _keep(self, session: Session, copy: _Copy) -> None:
         copy.saved = now = time.monotonic()
         seconds = self._idle - (0 if session.calls or session.readers else now - session.active)
-        self._peers.spawn(self._store.keep(f"session:{session.id}", frames.encode(copy.record), seconds))
+        self._peers.spawn(self._prolong(session, frames.encode(copy.record), seconds))
+
+    async def _prolong(self, session: Session, record: bytes, seconds: float) -> None:
+        if await self._store.keep(f"session:{session.id}", record, seconds) == ENDED:
+            self._host.sessions.end(session, CLOSED)
 
     def _refresh_if_due(self) -> None:
         if time.monotonic() - self._refreshed >= self._refresh_seconds:
@@ -166,8 +179,12 @@ class Records(Observer):
             if session.readers and copy.holder == ids.worker:
                 self._share(session, SessionNews(copy.record, holds_stream=True))
 
+    def is_spread(self, session: Session) -> bool:
+        """Whether other workers may be serving it too."""
+        return session in self._copies and self._host.server_of(session).spec.isolation == "stateless"
+
     def _share(self, session: Session, frame: frames.Frame) -> None:
-        if self._host.server_of(session).spec.isolation == "stateless":
+        if self.is_spread(session):
             self._peers.broadcast(frame)
 
     def cancel_elsewhere(self, session: Session, request_id: object) -> None:
@@ -194,7 +211,7 @@ class Records(Observer):
 
     def _tell_of_streams(self, worker: str) -> None:
         for session, copy in self._copies.items():
-            if copy.holder == ids.worker and self._host.server_of(session).spec.isolation == "stateless":
+            if copy.holder == ids.worker and self.is_spread(session):
                 self._peers.send(worker, SessionNews(copy.record, holds_stream=True))
 
     def _heard_news(self, worker: str, news: SessionNews) -> None:

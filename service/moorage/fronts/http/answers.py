@@ -35,20 +35,21 @@ class Answer(msgspec.Struct):
     def give(self) -> Rest:
         stream = self.stream
         if stream.closed or stream.eventful:
-            return self._begin()
+            return self.begin()
         if self.exchange.in_task:
             return self._begin_when_woken()
         stream.on_wake = self._woken
         return None
 
     def _woken(self) -> None:
-        self.exchange.take_step(Answer._begin, self)
+        self.exchange.take_step(Answer.begin, self)
 
     async def _begin_when_woken(self) -> None:
         await self.stream.wait()
-        await finish(self._begin())
+        await finish(self.begin())
 
-    def _begin(self) -> Rest:
+    def begin(self) -> Rest:
+        """Unlike `give`, it does not wait to be told that the call is slow."""
         exchange, stream, call = self.exchange, self.stream, self.call
         if stream.eventful or not stream.closed:
             return self._slowly()
@@ -68,7 +69,7 @@ class Answer(msgspec.Struct):
             elif session is None:
                 await reader.wait(min(heartbeat, UNRESUMABLE_WAIT_SECONDS))
             if stream.closed and not stream.eventful:
-                await finish(self._begin())
+                await finish(self.begin())
                 return
             if not stream.wants_events:
                 await reader.send_padded_json(headers, batch=self.batch)

@@ -49,7 +49,7 @@ class App:
         self.forwarding = Forwarding(node)
         self.visits = Visits(node.peers, self.route)
         self._placement = Placement(node, self.forwarding, telemetry)
-        self._stateless = Stateless(host)
+        self._stateless = Stateless(node)
         self._streamable = Streamable(node, opens_sessions=opens_sessions)
         self._endpoints = _ENDPOINTS if opens_sessions else {"mcp": ("POST",), "probe": ("GET",)}
         self._sse = sse.Sse(host)

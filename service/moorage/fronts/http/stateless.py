@@ -5,8 +5,8 @@ from mcp_types import HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION, methods
 from pydantic import ValidationError
 from starlette.datastructures import Headers
 
+from moorage.cluster.node import Node
 from moorage.core import envelope
-from moorage.core.host import Host
 from moorage.core.streams import Stream
 from moorage.fronts.http.answers import Answer, open_stream
 from moorage.fronts.http.exchange import Exchange, Rest, finish
@@ -51,8 +51,9 @@ def _unsupported_version(version: str) -> HostError:
 
 
 class Stateless:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, node: Node) -> None:
+        self._host = host = node.host
+        self._changes = node.changes
         self._mirrored = envelope.MirroredArguments(host)
         self._passed: set[tuple[object, ...]] = set()
 
@@ -77,8 +78,14 @@ class Stateless:
         if call.method == "tools/call" and not self._mirrored.has_none(server, call):
             return self._check_mirrors_first(exchange, server, call, stream)
         if call.method == wire.LISTEN:
-            exchange.wind_down = lambda: self._host.router.end_listens([call])
+            return self._listen(exchange, server, call, stream)
         return self._start(exchange, server, call, stream)
+
+    async def _listen(self, exchange: Exchange, server: Server, call: Call, stream: Stream) -> None:
+        exchange.wind_down = lambda: self._host.router.end_listens([call])
+        self._host.dispatch(server, call)
+        await self._changes.until_repeated(call)
+        await finish(Answer(self._host, exchange, stream, call, status_of=_status_of).begin())
 
     async def _check_mirrors_first(self, exchange: Exchange, server: Server, call: Call, stream: Stream) -> None:
         # What a tool mirrors would show that it exists, so one that is not granted is left for the router to refuse.

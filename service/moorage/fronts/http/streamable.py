@@ -1,6 +1,7 @@
 """Streamable HTTP with sessions (2025-03-26 to 2025-11-25)."""
 
 from moorage.cluster.node import Node
+from moorage.cluster.records import SETTINGS
 from moorage.core.streams import STANDALONE, Standalone, Stream
 from moorage.fronts.http.answers import Answer, open_stream
 from moorage.fronts.http.events import EVENT_STREAM, priming_event, reading
@@ -25,6 +26,7 @@ class Streamable:
         self._opens_sessions = opens_sessions
         self._host = node.host
         self._records = node.records
+        self._barrier = node.barrier
 
     def post(self, exchange: Exchange, server: Server, session_id: str | None, value: object) -> Rest:
         if type(value) is dict and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
@@ -57,9 +59,18 @@ class Streamable:
                 answered = call if call.id is not None else answered
             elif session:
                 session.answer(message)
-        if answered:
-            return Answer(self._host, exchange, stream, answered, type(value) is list).give()
-        return exchange.acknowledge()
+        if answered is None:
+            return exchange.acknowledge()
+        answer = Answer(self._host, exchange, stream, answered, type(value) is list)
+        if answered.method in SETTINGS and session and self._records.is_spread(session):
+            return self._answer_once_spread(answer)
+        return answer.give()
+
+    async def _answer_once_spread(self, answer: Answer) -> None:
+        while not (answer.call.done or answer.stream.eventful):
+            await answer.stream.wait()
+        await self._barrier.wait()
+        await finish(answer.begin())
 
     async def _initialize(self, exchange: Exchange, server: Server, message: Json) -> None:
         host = self._host
@@ -113,6 +124,8 @@ class Streamable:
         if not stream.id:
             self._host.replay.register(stream, session, STANDALONE)
         self._records.hold_stream(session)
+        if self._records.is_spread(session):
+            await self._barrier.wait()
         await self._send(exchange, stream, session, resumed=bool(last_event))
 
     async def _send(self, exchange: Exchange, stream: Stream, session: Session | None, *, resumed: bool) -> None:
@@ -148,9 +161,7 @@ class Streamable:
         raise _gap()
 
     async def delete(self, exchange: Exchange, server: Server) -> None:
-        session = await self._session(exchange, server)
-        await self._records.delete(session)
-        self._host.sessions.end(session, "its client closed it")
+        await self._records.delete(await self._session(exchange, server))
         await exchange.respond(200, headers=())
 
     def _session_id(self, exchange: Exchange) -> str:
