@@ -18,6 +18,8 @@ from moorage.protocol import wire
 from moorage.servers.python import kernel
 from tests.support.values import json_values
 
+SDK_INIT_CONTEXT = Context.__init__  # Collection comes before any test hosts a server.
+
 VERSIONS = [*wire.SESSION_VERSIONS, wire.MODERN_VERSION]
 SERVERS = [
     Server("plain", version="1"),
@@ -87,10 +89,17 @@ def test_calls_with_one_envelope_share_no_state(client):
     assert one.state is not other.state and one.exit_stack is not other.exit_stack
 
 
-def test_a_context_is_what_the_sdk_would_build():
-    ours, theirs = object.__new__(Context), object.__new__(Context)
-    parts = {"request_context": "request", "mcp_server": "server"}
+class OwnContext(Context):
+    _own: int = 5
+    size: int = 1
+
+
+@pytest.mark.parametrize(("kind", "fields"), [(Context, {}), (OwnContext, {}), (OwnContext, {"size": "2"})])
+def test_a_context_is_what_the_sdk_would_build(kind, fields):
+    ours, theirs = object.__new__(kind), object.__new__(kind)
+    parts = {"request_context": "request", "mcp_server": "server", "subscriptions": "bus", **fields}
     kernel._init_context(ours, **parts)
-    kernel._sdk_init_context(theirs, **parts)
+    SDK_INIT_CONTEXT(theirs, **parts)
+    assert SDK_INIT_CONTEXT is not kernel._init_context
     assert ours.__getstate__() == theirs.__getstate__()
     assert ours.model_copy().mcp_server == "server"

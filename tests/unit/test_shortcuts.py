@@ -17,6 +17,7 @@ from mcp.server.extension import Extension
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import ToolManager
+from mcp.server.request_state import RequestStateSecurity
 from mcp.server.runner import ServerRunner
 from mcp.shared.exceptions import MCPError
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
@@ -25,13 +26,17 @@ from pydantic import AfterValidator, BaseModel, Field
 from moorage.protocol import wire
 from moorage.protocol.call import Call, Collector
 from moorage.protocol.errors import cancelled
+from moorage.protocol.session import Session
 from moorage.servers.python import sdk
 from moorage.servers.python.context import CallContext
+from moorage.servers.python.runners import Runners
 from moorage.servers.python.shortcuts import Shortcuts
+from tests.support.client import handshake
 from tests.support.values import json_values, seeded
 
 VERSIONS = [*wire.SESSION_VERSIONS, wire.MODERN_VERSION]
 ENVELOPE = {wire.VERSION_KEY: wire.MODERN_VERSION, wire.CAPABILITIES_KEY: {}}
+LIFESPAN = {"made": "by the lifespan"}
 
 
 class Point(BaseModel):
@@ -71,6 +76,13 @@ def answer(value):
     return outcome
 
 
+def seen_in(ctx):
+    request, session = ctx.request_context, ctx.session
+    parts = {field.name: getattr(request, field.name) for field in dataclasses.fields(request)}
+    parts["session"] = session.client_params, session.client_capabilities, sorted(session._allowed_log_levels)
+    return type(ctx), parts, ctx.mcp_server.name, ctx._bus, ctx.input_responses, ctx.request_state, ctx.request_id
+
+
 def tool_of(style, annotations):
     def in_thread(value, more=7):
         return answer(value)
@@ -82,8 +94,17 @@ def tool_of(style, annotations):
         await asyncio.sleep(0)
         return answer(value)
 
-    tool = (in_thread, at_once, waiting)[style]
-    tool.__annotations__ = annotations
+    def with_context_in_thread(value, ctx, more=7):
+        runs.append(seen_in(ctx))
+        return answer(value)
+
+    async def with_context(value, ctx, more=7):
+        runs.append(seen_in(ctx))
+        await ctx.report_progress(1)
+        return answer(value)
+
+    tool = (in_thread, at_once, waiting, with_context_in_thread, with_context)[style]
+    tool.__annotations__ = annotations | ({"ctx": Context} if style > 2 else {})
     return tool
 
 
@@ -92,7 +113,9 @@ def hosted(*tools, kind=MCPServer, **options):
     for tool in tools:
         server.add_tool(tool, name="tool")
     sdk.drop_idle_tracing(server._lowlevel_server)
-    return server, Shortcuts(server)
+    runners = Runners(server._lowlevel_server, stateless=False)
+    runners.lifespan_state = LIFESPAN
+    return server, Shortcuts(server, runners)
 
 
 def call_of(params, version=wire.SESSION_VERSIONS[-1], method="tools/call"):
@@ -109,8 +132,9 @@ async def ending(work):
 
 
 def through_sdk(server, call):
-    runner = ServerRunner(server._lowlevel_server, Connection.from_envelope(call.version, None, None), None)
-    return runner.on_request(CallContext(call, anyio.CancelScope()), call.method, call.params)
+    client = call.meta.get(wire.CLIENT_KEY), call.meta.get(wire.CAPABILITIES_KEY)
+    runner = ServerRunner(server._lowlevel_server, Connection.from_envelope(call.version, *client), LIFESPAN)
+    return runner.on_request(CallContext(call), call.method, call.params)
 
 
 async def compare(server, shortcuts, call):
@@ -131,7 +155,7 @@ def test_results_errors_and_what_the_tool_is_given_are_the_sdks():
     @settings(seeded, max_examples=600)
     @given(
         st.sampled_from(VERSIONS),
-        st.integers(0, 2),
+        st.integers(0, 4),
         st.just(Any) | st.sampled_from(TYPES),
         st.just({}) | st.sampled_from(TYPES).map(lambda kind: {"return": kind}),
         st.sampled_from([*SPECIAL, "[1]", '{"x": 1}', "5", "null", -3, True, {"x": 2}, 2**70]) | json_values(),
@@ -156,8 +180,31 @@ async def test_each_kind_of_outcome_under_each_kind_of_declaration(version, retu
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-async def test_a_request_that_the_sdk_would_refuse_runs_no_tool(version):
-    server, shortcuts = hosted(tool_of(1, {}))
+async def test_a_context_holds_what_the_sdks_would(version):
+    server, shortcuts = hosted(tool_of(4, {}))
+    client = {wire.CLIENT_KEY: {"name": "a client", "version": "1"}, wire.CAPABILITIES_KEY: {"elicitation": {}}}
+    for more in ({}, client, {"progressToken": 5}, {"progress_token": "a", "own": [1]}, {wire.LOG_LEVEL_KEY: "error"}):
+        params = {"name": "tool", "arguments": {"value": "a", "ctx": "forged"}, "_meta": ENVELOPE | more}
+        assert await compare(server, shortcuts, call_of(params, version))
+        assert runs[0][1]["lifespan_context"] is LIFESPAN
+
+
+async def test_a_state_is_bound_to_the_principal_that_the_servers_own_function_finds():
+    def principal(request):
+        runs.append((request.lifespan_context, request.session.client_capabilities))
+        return "someone"
+
+    security = RequestStateSecurity(keys=[b"k" * 32], bind_principal=principal)
+    server, shortcuts = hosted(tool_of(1, {}), request_state_security=security)
+    params = {"name": "tool", "arguments": {"value": "more"}, "_meta": ENVELOPE}
+    assert await compare(server, shortcuts, call_of(params, wire.MODERN_VERSION))
+    assert runs[-1][0] is LIFESPAN
+
+
+@pytest.mark.parametrize("style", [1, 4])
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_a_request_that_the_sdk_would_refuse_runs_no_tool(version, style):
+    server, shortcuts = hosted(tool_of(style, {}))
     good = {"name": "tool", "arguments": {"value": "a"}, "_meta": ENVELOPE | {"progressToken": 5}}
     assert await compare(server, shortcuts, call_of(good, version))
     metas = [None, 5, {}, {wire.VERSION_KEY: 5}, *(ENVELOPE | {"progressToken": each} for each in (1.5, [], True, "a"))]
@@ -184,15 +231,11 @@ class Intercepts(Extension):
 
 
 async def test_whatever_could_notice_a_shortcut_rules_it_out(monkeypatch):
-    async def with_context(value, ctx: Context):
-        return value
-
     call, tool = call_of({"name": "tool", "arguments": {"value": "a"}}), tool_of(1, {})
     plain, later, replaced = hosted(tool), hosted(tool), hosted(tool)
     later[0]._lowlevel_server.middleware.append(passes)
     replaced[0]._lowlevel_server.add_request_handler("tools/call", types.CallToolRequestParams, passes)
     customised = [
-        hosted(with_context),
         hosted(tool, middleware=[passes]),
         hosted(tool, kind=Subclass),
         hosted(tool, extensions=[Intercepts()]),
@@ -201,7 +244,7 @@ async def test_whatever_could_notice_a_shortcut_rules_it_out(monkeypatch):
     ]
     original = ToolManager.call_tool
     monkeypatch.setattr(ToolManager, "call_tool", functools.wraps(original)(lambda *a, **k: original(*a, **k)))
-    assert [shortcuts.take(call) for _, shortcuts in [*customised, hosted(tool)]] == [None] * 7
+    assert [shortcuts.take(call) for _, shortcuts in [*customised, hosted(tool)]] == [None] * 6
     assert await compare(*plain, call)
 
 
@@ -282,3 +325,42 @@ async def test_the_list_follows_every_change_to_the_tools(version):
     ):
         change()
         assert await compare(server, shortcuts, call) and await compare(server, shortcuts, call)
+
+
+def in_session(params, method="initialize"):
+    call = call_of(params, method=method)
+    call.session = Session("a session", Collector(), server="shortcuts", front="sessions", caller="local")
+    return call
+
+
+async def test_the_handshake_follows_every_change_to_the_server():
+    server, shortcuts = hosted(tool_of(1, {}))
+    kernel = server._lowlevel_server
+    for change in (
+        lambda: None,
+        lambda: setattr(kernel, "instructions", "New"),
+        lambda: setattr(kernel, "icons", [types.Icon(src="data:,")]),
+        lambda: setattr(kernel.icons[0], "mime_type", "image/png"),
+        lambda: kernel.extensions.update({"test.example/new": {}}),
+        lambda: server.completion()(passes),
+    ):
+        change()
+        for version in [*VERSIONS, "1999-01-01"] * 2:
+            assert await compare(server, shortcuts, in_session(handshake(version)["params"]))
+
+
+async def test_a_handshake_that_is_wrong_or_that_anything_could_notice_is_the_sdks():
+    good, plain, own_options = handshake()["params"], hosted()[1], hosted()
+    for wrong in (None, {}, good | {"capabilities": 5}, good | {"clientInfo": {}}, good | {"protocolVersion": 5}):
+        assert plain.take(in_session(wrong)) is None
+    own_options[0]._lowlevel_server.create_initialization_options = lambda: None
+    own_options[1].look_again()
+    assert own_options[1].take(in_session(good)) is hosted(middleware=[passes])[1].take(in_session(good)) is None
+
+
+def test_the_end_of_a_handshake_is_passed_over_only_where_nothing_listens():
+    call, listening = in_session(None, "notifications/initialized"), hosted()
+    call.session.version = call.version
+    listening[0]._lowlevel_server.add_notification_handler(call.method, types.NotificationParams, passes)
+    servers = hosted(), listening, hosted(middleware=[passes])
+    assert [shortcuts.would_do_nothing(call) for _, shortcuts in servers] == [True, False, False]

@@ -55,7 +55,7 @@ class Response(Frame):
 
 
 class Reply(Frame):
-    """The whole of the usual answer: 200 with JSON, or 202 with nothing."""
+    """The whole of the usual answer: JSON, or else nothing."""
 
     id: int
     body: bytes

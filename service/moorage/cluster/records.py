@@ -18,7 +18,7 @@ from moorage.cluster.frames import Cancel, SavedStream, SessionEnded, SessionEve
 from moorage.cluster.peers import Break, Peers
 from moorage.core.host import Host
 from moorage.core.router import Observer
-from moorage.core.sessions import unknown_session
+from moorage.core.sessions import CLOSED, unknown_session
 from moorage.core.streams import Standalone, Stream
 from moorage.protocol import ids, wire
 from moorage.protocol.call import Call, Collector
@@ -26,7 +26,6 @@ from moorage.protocol.errors import HostError
 from moorage.protocol.session import STREAMABLE, Session
 from moorage.servers.base import Server
 
-CLOSED = "its client closed it"
 MAX_URIS = 1000
 TASK_SECONDS = 24 * 3600
 ENDED = b""  # In place of a deleted session's record, so that no worker that still has a copy stores it again.
@@ -105,10 +104,9 @@ class Records(Observer):
         self._host.dispatch(self._host.server_of(session), call)
 
     async def delete(self, session: Session) -> None:
-        is_stored, is_spread = session in self._copies, self.is_spread(session)
-        if is_stored:
-            await self._mark_ended(session)
-            self._peers.broadcast(SessionEnded(session.id))
+        is_spread = self.is_spread(session)
+        await self._mark_ended(session)
+        self._peers.broadcast(SessionEnded(session.id))
         self._host.sessions.end(session, CLOSED)
         if is_spread:
             await self._barrier.wait()

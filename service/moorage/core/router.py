@@ -15,7 +15,7 @@ from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, HostError, busy, cancelled, failed, our_fault
-from moorage.protocol.session import Session
+from moorage.protocol.session import STREAMABLE, Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server
 
@@ -221,13 +221,19 @@ class Router:
         if session := call.session:
             del session.calls[call]
             self._sessions.touch(session)
-            if call.method == "initialize" and call.result is not None:
-                session.version = str(call.result.get("protocolVersion"))
-                session.handshake = call.params or {}
         if call.failure and call.failure.code > 0:
             log.warning("%s failed: %s", call.method, call.failure, extra=about(call))
         self._report(server, call)
 
+    def _handshake_ended(self, session: Session, call: Call) -> None:
+        if call.result is not None:
+            session.version = str(call.result.get("protocolVersion"))
+            session.handshake = call.params or {}
+        elif session.version is None and session.front == STREAMABLE:  # On other fronts the client can try again.
+            self._sessions.end(session, "its handshake failed")
+
     def _report(self, server: Server, call: Call) -> None:
+        if call.method == "initialize" and call.session:
+            self._handshake_ended(call.session, call)
         for observer in self._observers:
             observer.call_ended(server, call)

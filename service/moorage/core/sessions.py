@@ -16,6 +16,8 @@ from moorage.protocol.session import Session
 
 log = logging.getLogger(__name__)
 
+CLOSED = "its client closed it"
+
 
 def unknown_session() -> HostError:
     problem = "The session is unknown: it has ended, expired or never existed."

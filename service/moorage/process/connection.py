@@ -1,14 +1,14 @@
 """uvicorn's HTTP connection, with a short way for the usual request.
 
-A POST that arrives whole is handed to the application at once, and a quick answer leaves in one write. Only when more
-is needed does it get uvicorn's cycle and a task. Every other request is uvicorn's from the start.
+A POST or DELETE that arrives whole is handed to the application at once, and a quick answer leaves in one write. Only
+when more is needed does it get uvicorn's cycle and a task. Every other request is uvicorn's from the start.
 This depends on the inside of the pinned version. tests/integration/test_connections.py compares the two ways.
 """
 
 import asyncio
 import re
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextvars import Context
 from typing import Any, cast
 
@@ -19,8 +19,10 @@ from moorage.fronts.http.exchange import Exchange, Header, Rest
 
 MAX_HEAD_BYTES = 128 * 1024  # The parser has no limit of its own.
 MAX_JOINED_BYTES = 32 * 1024  # A larger body is not copied for the sake of having one piece.
-_OK = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
-_ACCEPTED = b"HTTP/1.1 202 Accepted\r\ndate: %b\r\ncontent-length: 0\r\n\r\n"
+_OK = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\n%bcontent-length: %d\r\n\r\n%b"
+_EMPTY = b"HTTP/1.1 %b\r\ndate: %b\r\ncontent-length: 0\r\n\r\n"
+_STATUS = {200: b"200 OK", 202: b"202 Accepted"}
+_METHODS = (b"POST", b"DELETE")
 _PLAIN_URL = re.compile(rb"/[\w./-]*(\?[\w=&.-]*)?")
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
 
@@ -29,9 +31,9 @@ class _Direct(Exchange):
     __slots__ = ("connection",)
     connection: "Connection"
 
-    def reply(self, body: bytes) -> Rest:
-        if self.in_task or not self.connection.write_answer(self, body):
-            return super().reply(body)
+    def reply(self, body: bytes, headers: Sequence[Header] = ()) -> Rest:
+        if self.in_task or not self.connection.write_answer(self, body, headers):
+            return super().reply(body, headers)
         return None
 
     def go_on(self, rest: Awaitable[None]) -> None:
@@ -50,7 +52,7 @@ class Connection(HttpToolsProtocol):
         self._pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
         self._direct: _Direct | None = None  # A request that has neither an answer nor a task.
         self._its_cycle: RequestResponseCycle | None = None
-        self._usual: tuple[bytes, dict[str, Any]] | None = None  # The last address that was posted to, and its scope.
+        self._usual: tuple[bytes, bytes, dict[str, Any]] | None = None  # The last method and address, and their scope.
 
     def close_if_idle(self, now: float) -> None:
         """Asked of all connections now and then, where uvicorn sets a timer for each request."""
@@ -109,9 +111,10 @@ class Connection(HttpToolsProtocol):
         self._fields, self.headers = self.headers, []
         if parser.should_upgrade():
             return
-        is_usual = parser.get_method() == b"POST" and parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        if not (is_usual and self._usual and self._usual[0] == url):
-            self._usual = (url, self._new_scope()) if is_usual and _PLAIN_URL.fullmatch(url) else None
+        method, usual = parser.get_method(), self._usual
+        is_usual = method in _METHODS and parser.should_keep_alive() and parser.get_http_version() == "1.1"
+        if not (is_usual and usual and usual[0] == method and usual[1] == url):
+            self._usual = (method, url, self._new_scope()) if is_usual and _PLAIN_URL.fullmatch(url) else None
         if self._usual and not (self.flow.write_paused or self._is_busy()):
             self._pieces = []
         else:
@@ -126,8 +129,8 @@ class Connection(HttpToolsProtocol):
         path, _, query = self.url.partition(b"?")
         return {
             "type": "http", "asgi": _ASGI, "http_version": "1.1", "server": self.server, "client": self.client,
-            "scheme": self.scheme, "root_path": "", "headers": self._fields, "state": {}, "method": "POST",
-            "path": path.decode(errors="replace"), "raw_path": path, "query_string": query,
+            "scheme": self.scheme, "root_path": "", "headers": self._fields, "state": {}, "raw_path": path,
+            "method": self.parser.get_method().decode(), "path": path.decode(errors="replace"), "query_string": query,
         }  # fmt: skip
 
     def on_body(self, body: bytes) -> None:
@@ -149,22 +152,25 @@ class Connection(HttpToolsProtocol):
                 super().on_message_complete()
             return
         assert self._usual
-        scope, self._pieces = self._usual[1].copy(), None
+        scope, self._pieces = self._usual[2].copy(), None
         scope["headers"], scope["state"] = self._fields, {}
         self._direct = exchange = _Direct(scope, b"".join(pieces))
         exchange.connection = self
         Context().run(exchange.take_step, self.app.route, exchange)
 
-    def write_answer(self, exchange: _Direct, body: bytes) -> bool:
+    def write_answer(self, exchange: _Direct, body: bytes, headers: Sequence[Header]) -> bool:
         now = time.monotonic()
         if self._its_cycle or now >= self.deadline or self.transport.is_closing():
             return False
         self._direct, self._answered, exchange.responded = None, now, True
         date = self.server_state.default_headers[0][1]
+        fields = b"".join([b"%b: %b\r\n" % field for field in headers]) if headers else b""
         if len(body) > MAX_JOINED_BYTES:
-            self.transport.writelines((_OK % (date, len(body), b""), body))
+            self.transport.writelines((_OK % (date, fields, len(body), b""), body))
+        elif body:
+            self.transport.write(_OK % (date, fields, len(body), body))
         else:
-            self.transport.write(_OK % (date, len(body), body) if body else _ACCEPTED % date)
+            self.transport.write(_EMPTY % (_STATUS[exchange.empty_status], date))
         return True
 
     def _open_cycle(self, exchange: _Direct) -> RequestResponseCycle:

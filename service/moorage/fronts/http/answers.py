@@ -55,7 +55,7 @@ class Answer(msgspec.Struct):
             return self._slowly()
         body = as_json(exchange, stream, self.batch)
         if call.error is None or self.batch:
-            return exchange.respond(200, body, [JSON, *self.headers]) if self.headers else exchange.reply(body)
+            return exchange.reply(body, self.headers)
         if call.failure:
             return exchange.respond(call.failure.status, body, [JSON, *headers_of(call.failure)])
         return exchange.respond(self.status_of(call) if self.status_of else 200, body)

@@ -7,7 +7,7 @@ request that needs no waiting but for its answer needs no task, which would be a
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -148,9 +148,13 @@ class Exchange:
         await self.send({"type": "http.response.start", "status": status, "headers": all_headers})
         await self.send({"type": "http.response.body", "body": body})
 
-    def reply(self, body: bytes) -> Rest:
-        """The usual response: 200 with JSON, or 202 with nothing."""
-        return self.respond(200, body) if body else self.respond(202, headers=())
+    def reply(self, body: bytes, headers: Sequence[Header] = ()) -> Rest:
+        """The usual response: JSON, or else nothing. `headers` hold no text of a client's."""
+        return self.respond(200, body, [JSON, *headers]) if body else self.respond(self.empty_status, headers=())
+
+    @property
+    def empty_status(self) -> int:
+        return 202 if self.scope["method"] == "POST" else 200
 
     def acknowledge(self) -> Rest:
         return self.reply(b"")

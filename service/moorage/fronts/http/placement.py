@@ -25,13 +25,18 @@ from moorage.telemetry.setup import Telemetry
 WAIT_SECONDS = 15  # For a successor to take an instance over, or for a silent owner to count as dead.
 RETRY_SECONDS = 0.05
 NOBODY = ""
-# Nothing that these do has to reach the other workers ahead of their answer, as a subscription does.
-_USUAL = ("tools/call", "tools/list", "resources/read", "prompts/get")
 
 
 def _is_pinned(exchange: Exchange, server: Server, session_id: str | None) -> bool:
     """Whether the request is in a session that lives only on the worker named in its id."""
     return session_id is not None and (not server.keeps_sessions or exchange.is_sse_post)
+
+
+def _may_continue(message: wire.Json) -> bool:
+    """Whether `Placement._origin` could find anything."""
+    params = wire.member(message, "params")
+    is_answer = bool(message) and message.get("method", wire.PROGRESS) == wire.PROGRESS
+    return is_answer or "requestState" in params or "taskId" in params
 
 
 class Placement:
@@ -45,13 +50,13 @@ class Placement:
     def plain_choice(
         self, exchange: Exchange, server: Server, session_id: str | None, message: wire.Json, modern: bool
     ) -> str | None:
-        """The worker for a usual call, where that is known without asking the store."""
-        if self._host.draining or message.get("method") not in _USUAL:
+        """The worker, where that is known without waiting."""
+        if self._host.draining or exchange.scope["method"] == "GET":
             return None
         if _is_pinned(exchange, server, session_id):
             worker = ids.worker_of(session_id)
             return worker if worker == ids.worker or worker in self._peers.known else None
-        if not wire.is_new_work(message):
+        if _may_continue(message):
             return None
         seat = self._seat(server, exchange.caller, modern=modern)
         return self._node.owners.known_owner(seat) if seat else ids.worker

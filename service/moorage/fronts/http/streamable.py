@@ -2,6 +2,7 @@
 
 from moorage.cluster.node import Node
 from moorage.cluster.records import SETTINGS
+from moorage.core.sessions import CLOSED
 from moorage.core.streams import STANDALONE, Standalone, Stream
 from moorage.fronts.http.answers import Answer, open_stream
 from moorage.fronts.http.events import EVENT_STREAM, priming_event, reading
@@ -32,7 +33,7 @@ class Streamable:
         if type(value) is dict and value.get("method") == "initialize" and "id" in value and self._opens_sessions:
             return self._initialize(exchange, server, wire.check(value))
         if session_id and (not server.keeps_sessions or self._host.sessions.get(session_id)):
-            session = self._host.sessions.find(session_id, server=server.name, front=STREAMABLE, caller=exchange.caller)
+            session = self._find(exchange, server, session_id)
             return self._accept(exchange, self._host.server_of(session), session, value)
         if SESSION_HEADER not in exchange.headers:
             if server.spec.isolation == "stateless":
@@ -72,32 +73,30 @@ class Streamable:
         await self._barrier.wait()
         await finish(answer.begin())
 
-    async def _initialize(self, exchange: Exchange, server: Server, message: Json) -> None:
+    def _initialize(self, exchange: Exchange, server: Server, message: Json) -> Rest:
         host = self._host
         stream = open_stream(host, exchange, 1)
         outlet = Standalone(host.settings.max_backlog_bytes)
         session = host.open_session(server, outlet, front=STREAMABLE, caller=exchange.caller)
         call = Call(
-            message, stream, server=server.name, front=STREAMABLE, version=wire.SESSION_VERSIONS[-1],
-            caller=exchange.caller, session=session, request=exchange,
-        )  # fmt: skip
+            message, stream, server.name, STREAMABLE, wire.SESSION_VERSIONS[-1], exchange.caller, session, exchange
+        )
         host.dispatch(server, call)
-        if server.keeps_sessions:
-            await self._record(session, call, stream)
-        await finish(Answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())]).give())
-        if session.version is None:
-            host.sessions.end(session, "its handshake failed")
+        answer = Answer(host, exchange, stream, call, headers=[(SESSION_HEADER, session.id.encode())])
+        return self._answer_once_stored(session, answer) if server.keeps_sessions else answer.give()
 
-    async def _record(self, session: Session, call: Call, stream: Stream) -> None:
-        """Before the client is answered, since its next request may reach any worker."""
+    async def _answer_once_stored(self, session: Session, answer: Answer) -> None:
+        """The client's next request may reach any worker."""
+        call = answer.call
         while not call.done:
-            await stream.wait()
+            await answer.stream.wait()
         try:
             if call.result is not None:
                 await self._records.create(session, call.result)
         except HostError:
             self._host.sessions.end(session, "it could not be stored")
             raise
+        await finish(answer.begin())
 
     async def get(self, exchange: Exchange, server: Server) -> None:
         if SESSION_HEADER not in exchange.headers and server.spec.isolation == "stateless":
@@ -160,9 +159,15 @@ class Streamable:
             await self._session(exchange, server)
         raise _gap()
 
-    async def delete(self, exchange: Exchange, server: Server) -> None:
+    def delete(self, exchange: Exchange, server: Server) -> Rest:
+        if server.keeps_sessions:
+            return self._delete_stored(exchange, server)
+        self._host.sessions.end(self._find(exchange, server, self._session_id(exchange)), CLOSED)
+        return exchange.acknowledge()
+
+    async def _delete_stored(self, exchange: Exchange, server: Server) -> None:
         await self._records.delete(await self._session(exchange, server))
-        await exchange.respond(200, headers=())
+        await finish(exchange.acknowledge())
 
     def _session_id(self, exchange: Exchange) -> str:
         if session_id := exchange.header(SESSION_HEADER):
@@ -174,7 +179,10 @@ class Streamable:
         sessions, session_id = self._host.sessions, self._session_id(exchange)
         if server.keeps_sessions and sessions.get(session_id) is None:
             self._records.restore(await self._records.load(session_id, server, exchange.caller), server)
-        return sessions.find(session_id, server=server.name, front=STREAMABLE, caller=exchange.caller)
+        return self._find(exchange, server, session_id)
+
+    def _find(self, exchange: Exchange, server: Server, session_id: str) -> Session:
+        return self._host.sessions.find(session_id, server=server.name, front=STREAMABLE, caller=exchange.caller)
 
     def _example(self, exchange: Exchange) -> str:
         key = ' -H "Authorization: Bearer $KEY"' if exchange.headers.keys() & {b"authorization", b"x-api-key"} else ""

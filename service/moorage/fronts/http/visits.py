@@ -4,14 +4,14 @@ The owner sends only a window ahead of what the client has read, so a slow clien
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from starlette.types import Message
 
 from moorage.cluster.frames import Left, Moved, Pending, Reply, Request, Response, Taken, WindDown
 from moorage.cluster.peers import Break, Peers
-from moorage.fronts.http.exchange import Exchange, Rest
+from moorage.fronts.http.exchange import Exchange, Header, Rest
 from moorage.protocol import wire
 from moorage.protocol.wire import RequestId
 
@@ -38,9 +38,9 @@ class Visit(Exchange):
         self._unread = 0
         self.gone = False
 
-    def reply(self, body: bytes) -> Rest:
-        if self.in_task or len(body) > WINDOW_BYTES:
-            return super().reply(body)
+    def reply(self, body: bytes, headers: Sequence[Header] = ()) -> Rest:
+        if self.in_task or headers or len(body) > WINDOW_BYTES:
+            return super().reply(body, headers)
         self.responded = True
         del self._visits[self._worker, self._id]
         self._peers.send(self._worker, Reply(self._id, body))

@@ -75,11 +75,10 @@ class SessionChannel:
 class CallContext:
     """The SDK's `DispatchContext` for one call."""
 
-    __slots__ = ("_call", "_cancel_requested", "_scope", "_yielded", "message_metadata", "request_id")
+    __slots__ = ("_call", "_cancel_requested", "_yielded", "message_metadata", "request_id")
 
-    def __init__(self, call: Call, scope: anyio.CancelScope) -> None:
+    def __init__(self, call: Call) -> None:
         self._call = call
-        self._scope = scope
         self._yielded = 0.0
         self._cancel_requested: anyio.Event | None = None
         self.request_id = call.id
@@ -112,9 +111,9 @@ class CallContext:
         self._cancel_requested = self._cancel_requested or anyio.Event()
         return self._cancel_requested
 
-    def cancel(self) -> None:
+    def cancel(self, scope: anyio.CancelScope) -> None:
         self.cancel_requested.set()
-        self._scope.cancel()
+        scope.cancel()
 
     async def send_raw_request(self, method: str, params: Params, opts: CallOptions | None = None) -> Json:
         if not self.can_send_request or self._call.session is None:

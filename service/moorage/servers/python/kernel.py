@@ -21,9 +21,6 @@ from moorage.protocol.wire import Json
 
 MAX_ENVELOPE_BYTES = 4096
 
-_CONTEXT_PARTS = {name.removeprefix("_"): name for name in Context.__private_attributes__}
-_sdk_init_context = Context.__init__
-
 
 class Runner(ServerRunner[Any]):
     # The SDK caches these as bound methods, which makes each runner a cycle that only a collection frees.
@@ -93,16 +90,24 @@ def _plain_text(result: CallToolResult) -> Json | None:
     return text_result(texts, structured, result.is_error)
 
 
-def _init_context(self: Context[Any, Any], **given: Any) -> None:
-    if type(self) is not Context or not given.keys() <= _CONTEXT_PARTS.keys():
-        _sdk_init_context(self, **given)
-        return
-    private = dict.fromkeys(_CONTEXT_PARTS.values())
-    for name, value in given.items():
-        private[_CONTEXT_PARTS[name]] = value
-    object.__setattr__(self, "__pydantic_private__", private)
-    object.__setattr__(self, "__pydantic_fields_set__", set())
-    object.__setattr__(self, "__pydantic_extra__", None)
+def _init_context(
+    self: Context[Any, Any],
+    *,
+    request_context: Any = None,
+    mcp_server: Any = None,
+    input_params: Any = None,
+    subscriptions: Any = None,
+    **fields: Any,
+) -> None:
+    if fields or type(self) is not Context:
+        super(Context, self).__init__(**fields)
+    else:
+        object.__setattr__(self, "__pydantic_fields_set__", set())
+        object.__setattr__(self, "__pydantic_extra__", None)
+        object.__setattr__(self, "__pydantic_private__", {})
+    private: Any = self.__pydantic_private__
+    private["_request_context"], private["_mcp_server"] = request_context, mcp_server
+    private["_input_params"], private["_subscriptions"] = input_params, subscriptions
 
 
 def cheapen_contexts() -> None:

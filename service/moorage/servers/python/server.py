@@ -3,15 +3,12 @@
 import asyncio
 import contextvars
 import time
-from collections import OrderedDict
 from contextlib import AsyncExitStack
-from typing import Any
+from functools import partial
 
 import anyio
-from mcp.server.connection import Connection, NotifyOnlyOutbound
-from mcp.server.runner import aclose_shielded, modern_on_notify
+from mcp.server.runner import modern_on_notify
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
-from mcp_types import InitializeRequestParams
 
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
@@ -19,19 +16,19 @@ from moorage.logs import about
 from moorage.protocol import wire
 from moorage.protocol.call import Call, current_call
 from moorage.protocol.errors import INTERNAL_ERROR, HostError, StartError
-from moorage.protocol.session import STREAMABLE, Session
+from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
 from moorage.servers.base import Server, log
 from moorage.servers.python import sdk
 from moorage.servers.python.auth import ServersOwnAuth
 from moorage.servers.python.bus import bridge_of
-from moorage.servers.python.context import CallContext, SessionChannel
-from moorage.servers.python.kernel import Runner, cheapen_contexts, connection_for
+from moorage.servers.python.context import CallContext
+from moorage.servers.python.kernel import Runner, cheapen_contexts
 from moorage.servers.python.load import load
+from moorage.servers.python.runners import Runners
 from moorage.servers.python.shortcuts import Shortcuts
 
 CLEANUP_SECONDS = 2
-KEPT_RUNNERS = 1024
 
 
 class PythonServer(Server):
@@ -43,9 +40,8 @@ class PythonServer(Server):
         self._hosted = hosted = sdk.take_apart(load(spec.python, spec.cwd), spec.python)
         self._kernel = hosted.kernel
         self._shortcuts: Shortcuts | None = None
-        self._lifespan_state: Any = None
         self._lifespan_context = contextvars.Context()
-        self._runners: OrderedDict[Session, None] = OrderedDict()
+        self._runners = Runners(self._kernel, stateless=spec.isolation == "stateless")
         bus = sdk.open_bus(self._kernel, settings.max_streams)
         self._bridge = bridge_of(bus) if bus else None
         if settings.transport == "stdio":
@@ -77,7 +73,7 @@ class PythonServer(Server):
     async def _enter_lifespan(self, stack: AsyncExitStack) -> None:
         try:
             async with asyncio.timeout(self.start_timeout) as deadline:
-                self._lifespan_state = await stack.enter_async_context(self._kernel.lifespan(self._kernel))
+                self._runners.lifespan_state = await stack.enter_async_context(self._kernel.lifespan(self._kernel))
         except TimeoutError:
             if not deadline.expired():
                 raise
@@ -86,21 +82,21 @@ class PythonServer(Server):
         self._lifespan_context = contextvars.copy_context()
         sdk.drop_idle_tracing(self._kernel)
         if self._hosted.high_level:
-            self._shortcuts = Shortcuts(self._hosted.high_level)
+            self._shortcuts = Shortcuts(self._hosted.high_level, self._runners)
 
     def start(self, call: Call) -> None:
         is_listen = call.method == wire.LISTEN and call.modern and call.id is not None
         if is_listen and self._bridge and sdk.nothing_sees_listens(self._hosted) and self._bridge.listen(call):
+            return
+        if call.id is None and self._shortcuts and self._shortcuts.would_do_nothing(call):
             return
         # As under the SDK, a handler sees the context variables of its HTTP request, or on stdio the lifespan's.
         context = None if call.request else self._lifespan_context.copy()
         self.tasks.add(self._loop.create_task(self._serve(call), context=context))
 
     def release(self, session: Session) -> None:
-        self._runners.pop(session, None)
-        runner, session.state = session.state, None
-        if runner and sdk.has_cleanup(runner.connection):
-            self.spawn(aclose_shielded(runner.connection))
+        if cleanup := self._runners.after_session(session):
+            self.spawn(cleanup)
 
     def sweep(self, now: float) -> None:
         if self._shortcuts:
@@ -137,14 +133,14 @@ class PythonServer(Server):
                 call.finish(await shortcut)
                 return
             with anyio.CancelScope() as scope:
-                context = CallContext(call, scope)
-                call.on_abort, runner = context.cancel, self._runner(call, context)
+                context = CallContext(call)
+                call.on_abort, runner = partial(context.cancel, scope), self._runners.of(call, context)
                 await self._through_kernel(call, context, runner)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._report(call, error)
         finally:
-            if runner and (call.modern or call.session is None) and sdk.has_cleanup(runner.connection):
-                await aclose_shielded(runner.connection)
+            if runner and (cleanup := self._runners.after_call(call, runner)):
+                await cleanup
             self.tasks.discard(asyncio.current_task(self._loop))  # A callback would take another turn of the loop.
 
     async def _through_kernel(self, call: Call, context: CallContext, runner: Runner) -> None:
@@ -153,7 +149,7 @@ class PythonServer(Server):
         if call.id is not None:
             call.finish(await runner.on_request(context, call.method, call.params))
         elif call.modern and call.request:
-            await modern_on_notify(self._kernel, self._lifespan_state, call.version)(context, call.method, call.params)
+            await modern_on_notify(self._kernel, runner.lifespan_state, call.version)(context, call.method, call.params)
         else:
             await runner.on_notify(context, call.method, call.params)
 
@@ -164,36 +160,3 @@ class PythonServer(Server):
             log.error("The handler of %s raised", call.method, exc_info=error, extra=about(call))
             message = "Internal server error. The server's log has the details, under this request id."
             call.fail(HostError(200, message, code=INTERNAL_ERROR))
-
-    def _runner(self, call: Call, context: CallContext) -> Runner:
-        session = call.session
-        if call.modern or session is None:
-            connection = connection_for(call.version, call.caller, call.meta)
-            if call.request is None:
-                connection.outbound = NotifyOnlyOutbound(context)
-            return Runner(self._kernel, connection, self._lifespan_state)
-        runner: Runner = session.state or self._open_runner(session)
-        return runner
-
-    def _open_runner(self, session: Session) -> Runner:
-        session_id = session.id if session.front == STREAMABLE else None
-        connection = Connection.for_loop(SessionChannel(session), session_id=session_id)
-        if session.version:
-            connection.protocol_version = session.version
-            connection.client_params = InitializeRequestParams.model_validate(session.handshake, by_name=False)
-            connection.initialized.set()
-        runner = Runner(self._kernel, connection, self._lifespan_state)
-        if not session.ended:
-            session.state = runner
-            if self.spec.isolation == "stateless":
-                self._runners[session] = None
-                self._shed_runners()
-        return runner
-
-    def _shed_runners(self) -> None:
-        """An idle session of a `stateless` server needs none: it is rebuilt, as it would be on another worker."""
-        while len(self._runners) > KEPT_RUNNERS:
-            session, _ = self._runners.popitem(last=False)
-            connection = session.state.connection
-            if session.version and not (session.calls or connection.state or sdk.has_cleanup(connection)):
-                session.state = None

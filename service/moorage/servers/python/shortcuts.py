@@ -1,14 +1,12 @@
 """The short way to the tools of an MCPServer that nothing has customised.
 
-Between a request and its tool the SDK builds a dozen objects that only middleware, or a tool that takes a context,
-could see. Where there is neither, they are left out. Anything unusual takes the SDK's way, and the SDK words every
-error. tests/unit/test_shortcuts.py compares the two. Like sdk.py, this depends on private names of the pinned version.
+Between a request and its tool the SDK builds a dozen objects that only middleware could see. Where there is none,
+they are left out. Anything unusual takes the SDK's way, and the SDK words every error.
+tests/unit/test_shortcuts.py compares the two. Like sdk.py, this depends on private names of the pinned version.
 """
 
 import copy
-import dis
 import functools
-import inspect
 from collections.abc import Awaitable
 from operator import attrgetter
 from types import FunctionType, MethodType
@@ -17,29 +15,42 @@ from typing import Any
 import anyio
 from mcp.server import MCPServer
 from mcp.server.connection import Connection
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.tools import Tool, ToolManager
-from mcp.server.mcpserver.utilities.func_metadata import ArgModelBase, FuncMetadata, _takes_text
+from mcp.server.mcpserver.utilities.func_metadata import ArgModelBase, FuncMetadata
 from mcp.server.request_state import RequestStateBoundary
-from mcp_types import CallToolResult, methods
+from mcp_types import CallToolResult, RequestParams, RequestParamsMeta, methods
+from pydantic import TypeAdapter
 
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.wire import Json
 from moorage.servers.python.context import CallContext
 from moorage.servers.python.kernel import MAX_ENVELOPE_BYTES, Runner, text_result
+from moorage.servers.python.plans import Plan
+from moorage.servers.python.runners import Runners
 
 _USUAL_PARAMS = frozenset({"name", "arguments", "_meta"})
-_SCALARS = (str, int, bool)
 # The methods that a shortcut leaves out. A subclass, or a library that instruments the SDK, may have replaced one.
 _OF_SERVER = ("_call_and_wrap_for_legacy", "_handle_call_tool", "call_tool", "_handle_list_tools", "list_tools")
 _OF_MANAGER = ("call_tool", "get_tool", "list_tools")
 _OF_METADATA = ("validate_arguments", "pre_parse_json", "call_fn", "convert_result")
+_OF_KERNEL = ("create_initialization_options", "get_capabilities")
+_introduced = attrgetter(
+    "name", "version", "title", "description", "instructions", "website_url", "icons", "extensions"
+)
 _listed = attrgetter("name", "title", "description", "parameters", "output_schema", "annotations", "icons", "meta")
 
 
 def _is_stock(method: object) -> bool:
     function = method.__func__ if type(method) is MethodType else method  # A proxy would pass `isinstance`.
     return type(function) is FunctionType and function.__globals__["__name__"].startswith("mcp.")
+
+
+@functools.cache
+def _scope_class() -> type[anyio.CancelScope]:
+    """anyio would work out for each scope which event loop is running."""
+    return type(anyio.CancelScope())
 
 
 @functools.lru_cache(maxsize=256)
@@ -53,53 +64,16 @@ def _is_valid(meta: bytes, version: str) -> bool:
     return True
 
 
-def _never_waits(function: object) -> bool:
-    is_coroutine = type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE
-    return bool(is_coroutine) and all(step.opname != "YIELD_VALUE" for step in dis.get_instructions(function))  # type: ignore[arg-type]
-
-
-class _Plan:
-    """What the SDK works out about a tool at each call."""
-
-    def __init__(self, tool: Tool) -> None:
-        self.tool = tool
-        self.never_waits = _never_waits(tool.fn)  # Then nothing could cancel it.
-        self.metadata = metadata = tool.fn_metadata
-        fields = metadata.arg_model.model_fields
-        self.is_plain = (
-            type(tool) is Tool
-            and type(metadata) is FuncMetadata
-            and not (tool.context_kwarg or tool.resolved_params or any(field.alias for field in fields.values()))
-            and (tool.output_schema is None or tool.output_schema.get("type") == "object")
-        )
-        self.validate = metadata.arg_model.__pydantic_validator__.validate_python
-        self.may_be_json = [name for name, field in fields.items() if not _takes_text(field)]
-        # The types of result that need no converting or checking.
-        self.is_structured = metadata.output_schema is not None and metadata.output_model is not None
-        self.scalars: tuple[type, ...] = () if self.is_structured else _SCALARS
-        if self.is_structured and metadata.wrap_output:
-            declared = metadata.output_model.model_fields["result"]
-            self.scalars = tuple(kind for kind in _SCALARS if declared.annotation is kind and not declared.metadata)
-        self._made_from = dict(vars(tool)), dict(vars(metadata))
-
-    def is_for(self, tool: Tool) -> bool:
-        return tool is self.tool and (tool.__dict__, self.metadata.__dict__) == self._made_from
-
-    def keywords(self, arguments: Json) -> Json:
-        for name in self.may_be_json:
-            if type(arguments.get(name)) is str:
-                return self.metadata.validate_arguments(arguments)
-        keywords: Json = self.validate(arguments).__dict__
-        return keywords
-
-
 class Shortcuts:
-    def __init__(self, server: MCPServer) -> None:
+    def __init__(self, server: MCPServer, runners: Runners) -> None:
         self._server = server
+        self._runners = runners
+        meta = TypeAdapter[RequestParamsMeta | None](RequestParamsMeta | None, config=RequestParams.model_config)
+        self._read_meta = meta.validator.validate_python
         self._kernel = kernel = server._lowlevel_server
         self._shaper = self._runner(wire.MODERN_VERSION)
-        self._plans: dict[str, _Plan] = {}
-        self._listings: dict[str, tuple[object, Json]] = {}
+        self._plans: dict[str, Plan] = {}
+        self._results: dict[tuple[str, str], tuple[object, Json]] = {}
         self._middleware = [step for step in kernel.middleware if type(step) is RequestStateBoundary]
         self.look_again()
 
@@ -110,6 +84,7 @@ class Shortcuts:
         left_out = [getattr(owner, name) for owner, names in owners for name in names]
         left_out += [Tool.run, ArgModelBase.model_dump_one_level]
         self._manager = server._tool_manager
+        self._has_stock_handshake = all(_is_stock(getattr(kernel, name)) for name in _OF_KERNEL)
         stock = {"tools/call": (server._handle_call_tool,), "tools/list": server._handle_list_tools}
         self._handlers = {
             method: entry
@@ -118,13 +93,22 @@ class Shortcuts:
             if all(map(_is_stock, [*left_out, getattr(entry.handler, "func", entry.handler)]))
         }
 
+    def would_do_nothing(self, call: Call) -> bool:
+        """Whether a notification only ends a handshake, of which a runner that is opened later knows anyway."""
+        kernel, session = self._kernel, call.session
+        if call.method != "notifications/initialized" or call.params or kernel.get_notification_handler(call.method):
+            return False
+        is_watched = kernel._handler_wrappers or kernel.middleware != self._middleware
+        return bool(session and session.version and session.state is None and not is_watched)
+
     def take(self, call: Call) -> Awaitable[Json] | None:
         """The way to the call's result, or None for the SDK's."""
         kernel, params, session = self._kernel, call.params or {}, call.session
-        entry = self._handlers.get(call.method)
-        if entry is None or entry is not kernel._request_handlers.get(call.method) or kernel._handler_wrappers:
+        if kernel._handler_wrappers or kernel.middleware != self._middleware:
             return None
-        if kernel.middleware != self._middleware or not _USUAL_PARAMS.issuperset(params):
+        if (entry := self._handlers.get(call.method)) is None:
+            return self._welcome(call) if call.method == "initialize" else None
+        if entry is not kernel._request_handlers.get(call.method) or not _USUAL_PARAMS.issuperset(params):
             return None
         meta = b""
         if "_meta" in params:
@@ -143,22 +127,42 @@ class Shortcuts:
         if plan is None or not plan.is_for(tool):
             if len(self._plans) > len(self._manager._tools):
                 self._plans.clear()  # Some are for tools that have gone.
-            plan = self._plans[name] = _Plan(tool)
-        return self._call(call, plan, arguments) if plan.is_plain else None
+            plan = self._plans[name] = Plan(tool)
+        if not plan.is_plain:
+            return None
+        return self._call_in_context(call, plan, arguments) if tool.context_kwarg else self._call(call, plan, arguments)
 
-    async def _call(self, call: Call, plan: _Plan, arguments: Json) -> Json:
+    async def _call_in_context(self, call: Call, plan: Plan, arguments: Json) -> Json:
+        channel, server = CallContext(call), self._server
+        runner = self._runners.of(call, channel)
+        meta = self._read_meta(call.param("_meta"), by_name=False)
+        request = runner._make_context(channel, call.method, call.params, meta, runner.connection.protocol_version)
+        context: Context[Any, Any] = Context(
+            request_context=request, mcp_server=server, subscriptions=server._subscriptions
+        )
+        try:
+            return await self._call(call, plan, arguments, context)
+        finally:
+            if cleanup := self._runners.after_call(call, runner):
+                await cleanup
+
+    async def _call(self, call: Call, plan: Plan, arguments: Json, context: object = None) -> Json:
         tool = plan.tool
         try:
             keywords = plan.keywords(arguments)
         except Exception as error:
             return await self._replay(call, tool, error, of_arguments=True)
+        if tool.context_kwarg:
+            keywords[tool.context_kwarg] = context
         try:
             if plan.never_waits:
                 value = await tool.fn(**keywords)
             else:
-                with anyio.CancelScope() as scope:
+                with _scope_class()() as scope:
                     call.on_abort = scope.cancel
-                    value = await plan.metadata.call_fn(tool.fn, tool.is_async, keywords)
+                    value = await (
+                        tool.fn(**keywords) if tool.is_async else plan.metadata.call_fn(tool.fn, False, keywords)
+                    )
                 if scope.cancelled_caught:
                     return {}  # The call has ended already.
             if type(value) in plan.scalars:
@@ -181,7 +185,7 @@ class Shortcuts:
                 raise outcome
             return outcome
 
-        async def function() -> object:
+        async def function(**_: object) -> object:
             return repeat()
 
         bare = FuncMetadata(arg_model=ArgModelBase)
@@ -192,22 +196,34 @@ class Shortcuts:
         server._tool_manager._tools[call.param("name")] = tool.model_copy(
             update={"fn": function, "is_async": True, "fn_metadata": bare}
         )
-        runner = self._runner(call.version)
+        channel = CallContext(call)
+        runner = copy.copy(self._runners.of(call, channel))
         runner._wrap = lambda _: server._handle_call_tool  # type: ignore[method-assign, assignment]
-        return self._ask(runner, call)
+        result: Awaitable[Any] = runner.on_request(channel, call.method, call.params)
+        return result
 
-    async def _list(self, call: Call) -> Json:
-        """Nothing on the way out edits a result, so the same one serves for as long as the tools are the same."""
-        tools, hint = list(map(_listed, self._manager._tools.values())), self._kernel.cache_hints.get(call.method)
-        known, result = self._listings.get(call.version, (None, {}))
-        if known != (tools, hint):
-            result = await self._ask(self._runner(call.version), call)
-            self._listings[call.version] = copy.deepcopy((tools, hint)), result
+    def _list(self, call: Call) -> Awaitable[Json]:
+        return self._repeat(call, call.version, list(map(_listed, self._manager._tools.values())))
+
+    def _welcome(self, call: Call) -> Awaitable[Json] | None:
+        """The session then has no runner until something needs one."""
+        if call.modern or call.session is None or call.session.state or not self._has_stock_handshake:
+            return None
+        try:
+            methods.validate_client_request(call.method, call.version, call.params)
+            _, version = Runner._negotiate_initialize(call.params)
+        except (KeyError, ValueError):
+            return None
+        return self._repeat(call, version, (_introduced(self._kernel), *self._kernel._request_handlers))
+
+    async def _repeat(self, call: Call, version: str, source: object) -> Json:
+        """Nothing on the way out edits a result, so the same one serves for as long as its source is the same."""
+        source = source, self._kernel.cache_hints.get(call.method)
+        known, result = self._results.get((call.method, version), (None, {}))
+        if known != source:
+            result = await self._runner(call.version).on_request(CallContext(call), call.method, call.params)
+            self._results[call.method, version] = copy.deepcopy(source), result
         return result
 
     def _runner(self, version: str) -> Runner:
         return Runner(self._kernel, Connection.from_envelope(version, None, None), None)
-
-    def _ask(self, runner: Runner, call: Call) -> Awaitable[Json]:
-        result: Awaitable[Any] = runner.on_request(CallContext(call, anyio.CancelScope()), call.method, call.params)
-        return result
