@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from moorage.config.settings import Settings
 from moorage.core.replay import Replay
 from moorage.core.streams import Stream
+from moorage.protocol.call import Outlet
+from moorage.protocol.session import Session
 from tests.support.values import seeded
 
 BUDGET = 8000
@@ -17,9 +19,9 @@ ACTIONS = st.sampled_from(["send", "send", "send", "read", "read", "cut", "resum
 class Followed:
     """A stream, with what it was sent and what its client has read."""
 
-    def __init__(self, replay):
+    def __init__(self, replay, session="session"):
         self.stream = Stream(limit=10**9, calls=1)
-        replay.register(self.stream, "session")
+        replay.register(self.stream, session)
         self.reader = self.stream.attach()
         self.sent, self.read = [], []
 
@@ -72,6 +74,19 @@ def test_streams_that_were_delivered_keep_to_a_quarter_and_push_out_no_missed_re
         for action in ("end", "read", "cut"):
             latest.act(action, 100, replay)
     assert replay.streams.keys() == {missed.stream.id, latest.stream.id} and replay.bytes < BUDGET / 2
+
+
+def test_the_streams_of_a_session_go_with_it_unless_it_was_only_handed_over():
+    replay = Replay(Settings.model_construct())
+    closed, moved = (Session(name, Outlet(), server="s", front="sessions", caller="c") for name in "ab")
+    followed = [Followed(replay, session) for session in (closed, closed, moved)]
+    for one in followed:
+        one.act("cut", 0, replay)
+        one.act("end", 1000, replay)
+    before, closed.ended, moved.ended, moved.handed_over = replay.bytes, True, True, True
+    replay.session_ended(closed)
+    replay.session_ended(moved)
+    assert (list(replay.streams), replay.bytes) == ([followed[2].stream.id], before / 3)
 
 
 def test_a_stream_cannot_be_resumed_from_an_event_that_it_never_sent():

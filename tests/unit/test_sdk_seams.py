@@ -1,6 +1,8 @@
 """The private names of the mcp SDK and of FastMCP that moorage.servers.python.sdk relies on still mean the same."""
 
 import contextvars
+import subprocess
+import sys
 
 import fastmcp
 import pytest
@@ -91,3 +93,13 @@ def test_servers_with_no_key_of_their_own_come_to_share_one(monkeypatch):
         crosses()
     sdk.share_request_state_key()
     assert crosses() == b"state"
+
+
+def test_a_revisions_models_are_built_when_first_used():
+    program = """
+import moorage.servers.python.server
+from mcp_types import _v2025_11_25 as revision
+model = revision.ListPromptsResult
+print(model.__pydantic_complete__, model.model_validate({"prompts": []}).prompts)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False []\n"

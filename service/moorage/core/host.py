@@ -72,6 +72,7 @@ class Host:
     def _release(self, session: Session) -> None:
         for observer in self.observers:
             observer.session_ended(session)
+        self.replay.session_ended(session)
         self._server_of.pop(session).release(session)
 
     def _published(self, server: Server, method: str, uri: str | None) -> None:

@@ -39,6 +39,7 @@ class Replay:
         self._budget = settings.replay_bytes
         self._seconds = settings.replay_seconds
         self.streams: dict[str, Stream] = {}
+        self._ids_of: dict[Session, set[str]] = {}
         self._delivered, self._owed = self._shelves = _Shelf(), _Shelf()
 
     @property
@@ -48,6 +49,12 @@ class Replay:
     def register(self, stream: Stream, session: Session, mark: str = "") -> None:
         stream.id, stream.session, stream.replay = ids.mint() + mark, session, self
         self.streams[stream.id] = stream
+        self._ids_of.setdefault(session, set()).add(stream.id)
+
+    def session_ended(self, session: Session) -> None:
+        for stream_id in list(self._ids_of.get(session, ())):
+            if not (stream := self.streams[stream_id]).is_resumable():
+                self.discard(stream)
 
     def account(self, stream: Stream) -> None:
         size, delivered = stream.kept_bytes + STREAM_OVERHEAD, self._delivered
@@ -79,5 +86,8 @@ class Replay:
 
     def discard(self, stream: Stream) -> None:
         self._unshelve(stream)
-        self.streams.pop(stream.id, None)
+        if self.streams.pop(stream.id, None) and (session := stream.session):
+            self._ids_of[session].remove(stream.id)
+            if not self._ids_of[session]:
+                del self._ids_of[session]
         stream.replay = None

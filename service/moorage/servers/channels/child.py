@@ -19,7 +19,7 @@ from moorage.protocol import wire
 from moorage.protocol.errors import HostError, failed
 from moorage.protocol.lines import EDGE_BYTES, Lines, Oversized, id_at_edges
 from moorage.protocol.wire import Json
-from moorage.servers.channels import reaper
+from moorage.servers.channels import listings, reaper
 from moorage.servers.channels.base import CannotStart, Channel, Receiver
 from moorage.servers.channels.chatter import LINE_CHARACTERS
 
@@ -66,7 +66,7 @@ def describe_exit(status: int) -> str:
 
 def _messages_in(data: bytes) -> list[Json]:
     try:
-        value = wire.decode(data)
+        value = listings.decode(data)
     except (ValueError, RecursionError):
         return []
     if type(value) is dict:

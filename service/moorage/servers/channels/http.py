@@ -14,6 +14,7 @@ from moorage.config.targets import ServerSpec
 from moorage.protocol import wire
 from moorage.protocol.errors import HostError, StartError, busy, failed
 from moorage.protocol.lines import Lines, Oversized
+from moorage.servers.channels import listings
 
 CONNECT_SECONDS = 10
 READ_MARGIN_SECONDS = 30
@@ -140,6 +141,6 @@ async def events_in(response: aiohttp.ClientResponse, limit: int) -> AsyncGenera
 
 def decoded(data: bytes) -> Any:
     try:
-        return wire.decode(data)
+        return listings.decode(data)
     except (ValueError, RecursionError):
         return None

@@ -1,6 +1,6 @@
-"""With kernel.py and shortcuts.py, every touch of a private name of the SDK or FastMCP.
+"""Takes a server object apart. Only this package touches private names of the SDK or FastMCP.
 
-tests/unit/test_sdk_seams.py checks them.
+tests/unit/test_sdk_seams.py checks those that are used here.
 """
 
 import functools
