@@ -10,6 +10,9 @@ import pytest
 import trustme
 import valkey
 
+from moorage.cluster import frames
+from moorage.cluster.peers import Peers
+from moorage.protocol import ids
 from moorage.store.base import Unreachable
 from moorage.store.embedded import Embedded
 from moorage.store.valkey import Valkey
@@ -78,8 +81,25 @@ async def test_a_value_is_seen_by_all_until_it_expires_or_is_deleted(pair):
     await a.put("brief", b"x", 0.2)
     assert await gone(b, "brief")
     assert await b.get("lasting") == b"\x00\xff"
-    await b.delete("lasting")
+    await b.delete("lasting", b"\x00\xff")
     assert await a.get("lasting") is None
+
+
+async def test_an_empty_value_is_a_value(pair):
+    a, b = (member.store for member in pair)
+    await a.put("key", b"", 60)
+    assert await b.get("key") == await b.keep("key", b"other", 60) == b""
+
+
+async def test_a_batch_that_cannot_be_read_breaks_the_link_with_its_sender(open_store):
+    peers, breaks = Peers(open_store(ids.worker)), asyncio.Queue()
+    peers.on_break.append(lambda *news: breaks.put_nowait(news))
+    async with joined(open_store("other")) as other:
+        peers.start()
+        await other.next()  # Its greeting.
+        await other.store.send(ids.worker, frames.encode(("other", [["FromALaterRelease"]])))
+        assert await asyncio.wait_for(breaks.get(), 20) == ("other", "cut")
+        await peers.leave(1)
 
 
 async def test_keep_neither_overwrites_nor_shortens(pair):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from moorage.protocol.errors import StartError
 
@@ -39,6 +40,11 @@ class ServerSpec:
     def for_caller(self, caller: str | None) -> "ServerSpec":
         own = self.credentials.get(caller or "")
         return replace(self, env=self.env | own.env, headers=self.headers | own.headers) if own else self
+
+
+def endpoint_of(name: str, base_url: str, *, among: int) -> str:
+    """Where clients find a server, which is one of `among`."""
+    return f"{base_url}/mcp" if among == 1 else f"{base_url}/{quote(name)}/mcp"
 
 
 def from_arguments(target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> ServerSpec:

@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from itertools import pairwise
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
 from moorage import __version__
+from moorage.config.targets import endpoint_of
 from moorage.console.clients import configurations
 from moorage.console.history import KEPT_SECONDS, STEP_SECONDS
 from moorage.console.tally import Histogram, Tally, added, count, is_failure, quantiles, total
@@ -50,7 +50,7 @@ def _servers(snapshot: Snapshot, base_url: str, needs_key: bool) -> list[Row]:
     gauges = {"sessions": metrics.sessions, "calls": metrics.calls_in_flight, "instances": metrics.instances}
     servers = []
     for name, status in snapshot.servers.items():
-        url = f"{base_url}/mcp" if len(snapshot.servers) == 1 else f"{base_url}/{quote(name)}/mcp"
+        url = endpoint_of(name, base_url, among=len(snapshot.servers))
         numbers = {what: total(snapshot.values, metric, server=name) for what, metric in gauges.items()}
         clients = configurations(name, url, needs_key=needs_key)
         servers.append({"name": name, **msgspec.structs.asdict(status), **numbers, "clients": clients})

@@ -19,6 +19,7 @@ from uvicorn_worker import UvicornWorker  # type: ignore[import-untyped]
 
 from moorage import logs
 from moorage.cluster.node import Node, open_store
+from moorage.config.targets import endpoint_of
 from moorage.core.host import Host
 from moorage.process.connection import Connection
 from moorage.process.listening import Listening
@@ -129,7 +130,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
             if not announced and joined and node.unready() is None:
                 announced = self.booted = True
                 base = node.host.settings.base_url
-                urls = [f"{base}/mcp"] if len(servers) == 1 else [f"{base}/{server.name}/mcp" for server in servers]
+                urls = [endpoint_of(server.name, base, among=len(servers)) for server in servers]
                 log.info("Serving at %s", ", ".join(urls))
             if os.getppid() != self.ppid:
                 log.warning("The master process has gone")

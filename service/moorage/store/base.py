@@ -57,7 +57,8 @@ class Store(ABC):
         """Stores `value` if the key is absent or holds `expected`, and returns what it holds."""
 
     @abstractmethod
-    async def delete(self, key: str, expected: bytes | None = None) -> None: ...
+    async def delete(self, key: str, expected: bytes) -> None:
+        """Only if the key holds `expected`."""
 
     def scoped(self, key: str) -> str:
         """The name for a key that only workers which can reach each other may share."""

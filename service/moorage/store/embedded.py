@@ -157,6 +157,5 @@ class Embedded(Store):
     async def swap(self, key: str, expected: bytes, value: bytes, seconds: float) -> bytes:
         return bytes(await self._query(_SWAP, seconds, key=key, value=value, expected=expected))
 
-    async def delete(self, key: str, expected: bytes | None = None) -> None:
-        sql = "DELETE FROM entries WHERE key = :key AND (:expected IS NULL OR value = :expected)"
-        await self._query(sql, key=key, expected=expected)
+    async def delete(self, key: str, expected: bytes) -> None:
+        await self._query("DELETE FROM entries WHERE key = :key AND value = :expected", key=key, expected=expected)

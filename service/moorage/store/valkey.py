@@ -174,8 +174,5 @@ class Valkey(Store):
             raise Unreachable
         return bytes(held)
 
-    async def delete(self, key: str, expected: bytes | None = None) -> None:
-        if expected is None:
-            await self._command("DEL", self._prefix + key)
-        else:
-            await self._command("EVAL", _DELETE, 1, self._prefix + key, expected)
+    async def delete(self, key: str, expected: bytes) -> None:
+        await self._command("EVAL", _DELETE, 1, self._prefix + key, expected)

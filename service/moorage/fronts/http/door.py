@@ -8,6 +8,7 @@ from starlette.authentication import AuthCredentials
 
 from moorage.access.gate import METADATA_PATH, Caller, Endpoint, Gate
 from moorage.access.network import Network
+from moorage.config.targets import endpoint_of
 from moorage.core.catalog import Removed
 from moorage.core.host import Host
 from moorage.core.streams import STANDALONE
@@ -83,7 +84,7 @@ class Door:
         servers = self.servers_of(caller)
         endpoints = [f"{base}/mcp"] if catalog.default and (caller is None or catalog.default in servers) else []
         if len(catalog.servers) > 1:
-            endpoints += [f"{base}/{server.name}/mcp" for server in servers]
+            endpoints += [endpoint_of(server.name, base, among=len(catalog.servers)) for server in servers]
         advice = f"Use {' or '.join(endpoints)}." if endpoints else "Use /NAME/mcp, with a server's name."
         if caller and not servers:
             advice = (

@@ -1,10 +1,5 @@
 # shellcheck shell=bash
-# tests/console drives Chromium. Debian's package of promtool would also start a Prometheus, so it is only unpacked.
-command -v chromium >/dev/null || {
-    apt-get update -qq || true
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-inter
-}
-
+# For tests/observability. Debian's package would also start a Prometheus, so it is only unpacked.
 if [ ! -x "$CI_CACHE/prometheus/usr/bin/promtool" ]; then
     mkdir -p "$CI_CACHE/prometheus"
     (
