@@ -91,6 +91,7 @@ async def test_an_empty_value_is_a_value(pair):
     assert await b.get("key") == await b.keep("key", b"other", 60) == b""
 
 
+@pytest.mark.parametrize("open_store", ["valkey"], indirect=True)  # File locks cannot tell two in one process apart.
 async def test_a_batch_that_cannot_be_read_breaks_the_link_with_its_sender(open_store):
     peers, breaks = Peers(open_store(ids.worker)), asyncio.Queue()
     peers.on_break.append(lambda *news: breaks.put_nowait(news))
