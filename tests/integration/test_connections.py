@@ -89,6 +89,17 @@ def test_a_whole_request_and_one_that_waits_to_be_asked_for_get_the_same_respons
         assert whole.body == asked_for.body and len(text_of(json.loads(whole.body))) == size
 
 
+def test_a_request_is_refused_without_its_body_and_served_when_that_comes_late(host, client):
+    with line_to(host) as line:
+        head, gap, body = post(client, 1, text="", headers={"x-api-key": "wrong"}).partition(b"\r\n\r\n")
+        line.send(head + gap)
+        assert line.response().status == 401
+        head, gap, late = post(client, 2, text="late").partition(b"\r\n\r\n")
+        line.send(body + head + gap)
+        line.send(late)
+        assert text_of(line.reply()) == "late"
+
+
 @settings(seeded, max_examples=40)
 @given(
     st.lists(st.tuples(st.sampled_from(["quick", "streams", "refused"]), st.booleans()), min_size=1, max_size=6),
@@ -134,6 +145,16 @@ def test_what_is_not_a_request_is_refused(host, data):
     with line_to(host) as line:
         line.send(data)
         assert line.response().status == 400 and line.read() == b""
+
+
+def test_a_length_with_thousands_of_leading_zeros_is_still_a_length(host, client):
+    data = post(client, 1, text="padded", headers={"Expect": "100-continue"})
+    with line_to(host) as line:
+        head, gap, body = data.replace(b"Content-Length: ", b"Content-Length: " + b"0" * 5000).partition(b"\r\n\r\n")
+        line.send(head + gap)
+        assert line.readline() + line.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
+        line.send(body)
+        assert text_of(line.reply()) == "padded"
 
 
 def test_a_trailer_is_not_taken_for_a_header(host, client):

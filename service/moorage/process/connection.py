@@ -1,7 +1,7 @@
 """uvicorn's HTTP connection, with a short way for the usual request.
 
-A POST or DELETE that arrives whole is handed to the application at once, and a quick answer leaves in one write. Only
-when more is needed does it get uvicorn's cycle and a task. Every other request is uvicorn's from the start.
+A POST or DELETE that arrives at once is handed to the application directly, and a quick answer leaves in one write.
+Only when more is needed does it get uvicorn's cycle and a task. Every other request is uvicorn's from the start.
 This depends on the inside of the pinned version. tests/integration/test_connections.py compares the two ways.
 """
 
@@ -19,6 +19,7 @@ from moorage.fronts.http.exchange import Exchange, Header, Rest
 
 MAX_HEAD_BYTES = 128 * 1024  # The parser has no limit of its own.
 MAX_JOINED_BYTES = 32 * 1024  # A larger body is not copied for the sake of having one piece.
+BODY_WAIT_SECONDS = 0.01  # Python's clients write the headers and the body separately.
 _OK = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: application/json\r\n%bcontent-length: %d\r\n\r\n%b"
 _EMPTY = b"HTTP/1.1 %b\r\ndate: %b\r\ncontent-length: 0\r\n\r\n"
 _STATUS = {200: b"200 OK", 202: b"202 Accepted"}
@@ -42,7 +43,7 @@ class _Direct(Exchange):
 
 class Connection(HttpToolsProtocol):
     # A few more names in its dictionary would cost each open stream a kilobyte.
-    __slots__ = ("_answered", "_direct", "_fields", "_head_bytes", "_its_cycle", "_pieces", "_usual")
+    __slots__ = ("_answered", "_direct", "_fields", "_head_bytes", "_its_cycle", "_pieces", "_timer", "_usual")
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -50,6 +51,7 @@ class Connection(HttpToolsProtocol):
         self._fields: list[Header] = []  # The request's headers. What the parser reports after them are trailers.
         self._head_bytes = 0
         self._pieces: list[bytes] | None = None  # Of a body that may yet turn out to have arrived whole.
+        self._timer: asyncio.TimerHandle | None = None  # Set while the rest of such a body is waited for.
         self._direct: _Direct | None = None  # A request that has neither an answer nor a task.
         self._its_cycle: RequestResponseCycle | None = None
         self._usual: tuple[bytes, bytes, dict[str, Any]] | None = None  # The last method and address, and their scope.
@@ -60,7 +62,8 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
     def _is_busy(self) -> bool:
-        return self._direct is not None or (self.cycle is not None and not self.cycle.response_complete)
+        is_mine = self._direct is not None or self._pieces is not None
+        return is_mine or (self.cycle is not None and not self.cycle.response_complete)
 
     def on_response_complete(self) -> None:
         self._answered = time.monotonic()
@@ -81,13 +84,28 @@ class Connection(HttpToolsProtocol):
             self._refuse("The request is not valid HTTP/1.1.")
         if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
             self._refuse(f"The request's headers are larger than {MAX_HEAD_BYTES} bytes.")
-        if (pieces := self._pieces) is not None:
-            self._pieces = None
+        if self._pieces is None:
+            return
+        fields = dict(self._fields)
+        # Only a body under 10 KB that is on its way is waited for, since nothing has checked the request yet.
+        if self._timer or b"expect" in fields or not 0 < len(fields.get(b"content-length", b"")) <= 4:
+            self._stop_waiting()
+        else:
+            self._timer = self.loop.call_later(BODY_WAIT_SECONDS, self._stop_waiting)
+
+    def _take_pieces(self) -> list[bytes] | None:
+        if self._timer:
+            self._timer.cancel()
+        pieces, self._pieces, self._timer = self._pieces, None, None
+        return pieces
+
+    def _stop_waiting(self) -> None:
+        if (pieces := self._take_pieces()) is not None and not self.transport.is_closing():
             self._leave_to_uvicorn()
             self.on_body(b"".join(pieces))
 
     def _refuse(self, problem: str) -> None:
-        self._pieces = None
+        self._take_pieces()
         self.logger.warning(problem)
         self.send_400_response(problem)
 
@@ -147,12 +165,12 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        if (pieces := self._pieces) is None:
+        if (pieces := self._take_pieces()) is None:
             if not self.parser.should_upgrade():
                 super().on_message_complete()
             return
         assert self._usual
-        scope, self._pieces = self._usual[2].copy(), None
+        scope = self._usual[2].copy()
         scope["headers"], scope["state"] = self._fields, {}
         self._direct = exchange = _Direct(scope, b"".join(pieces))
         exchange.connection = self
@@ -192,6 +210,7 @@ class Connection(HttpToolsProtocol):
         self._start_asgi_task(cycle, lambda *_: rest)
 
     def shutdown(self) -> None:
+        self._stop_waiting()
         if self._direct:
             self._open_cycle(self._direct)
         super().shutdown()

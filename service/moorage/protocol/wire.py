@@ -4,6 +4,7 @@ import codecs
 import json
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -40,6 +41,7 @@ MAX_BATCH = 100
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode = msgspec.json.Decoder().decode
 
 
@@ -49,6 +51,13 @@ def encode(message: object) -> bytes:
         return _encode(message)
     except UnicodeEncodeError:  # Half an emoji: see `decode`.
         return json.dumps(message, separators=(",", ":"), default=msgspec.to_builtins).encode()
+
+
+def encode_lines(messages: Sequence[object]) -> bytes:
+    try:
+        return _encode_lines(messages)
+    except UnicodeEncodeError:
+        return b"".join([encode(message) + b"\n" for message in messages])
 
 
 def decode(data: bytes) -> Any:

@@ -11,10 +11,9 @@ import msgspec
 
 from moorage import logs
 from moorage.core.host import Host
-from moorage.core.router import Observer
 from moorage.protocol import wire
 from moorage.protocol.call import Call
-from moorage.servers.base import Server
+from moorage.telemetry.endings import Ending
 
 log = logging.getLogger("moorage.audit")
 
@@ -40,7 +39,7 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     trace: str | None = None
 
 
-class Audit(Observer):
+class Audit:
     """JSON lines are built and written here, in batches, which saves a `logging` record and a write for each."""
 
     def __init__(self, host: Host) -> None:
@@ -51,34 +50,30 @@ class Audit(Observer):
         self._now = ""
         # Workers share a pipe, on which a longer write could be cut in two by another's.
         self._most_bytes = sys.maxsize // 2 if sys.stderr.seekable() else select.PIPE_BUF
-        host.observers.append(self)
 
-    def call_ended(self, server: Server, call: Call) -> None:
-        if call.internal:
+    def note(self, endings: list[Ending]) -> None:
+        if self._as_text:
+            for _, call, _ in endings:
+                log.info("call", extra={"fields": dict(list(msgspec.to_builtins(self._line(call)).items())[5:])})
             return
         if not self._lines:
             self._now = logs.timestamp(time.time())
-        line = _Line(
-            self._now, "info", "moorage.audit", self._pid, "call", call.server, call.caller, call.ref, call.front,
-            call.method, call.outcome or "ok", int((call.answered - call.started) * 1e5) / 100,
-        )  # fmt: skip
-        if call.name is not None and call.method == "prompts/get":
-            line.prompt = call.name[:128]
-        elif call.name is not None:
-            line.tool = call.name[:128]
-        if call.session:
-            line.session = call.session.short_id
-        line.trace = call.trace_id or None
-        if self._as_text:
-            log.info("call", extra={"fields": dict(list(msgspec.to_builtins(line).items())[5:])})
-            return
-        if not self._lines:
             self._loop.call_later(FLUSH_SECONDS, self.flush)
-        self._lines.append(line)
+        for _, call, _ in endings:
+            self._lines.append(self._line(call))
+
+    def _line(self, call: Call) -> _Line:
+        name, is_prompt, session = call.name and call.name[:128], call.method == "prompts/get", call.session
+        return _Line(
+            self._now, "info", "moorage.audit", self._pid, "call", call.server, call.caller, call.ref, call.front,
+            call.method, call.outcome or "ok", (call.answered - call.started) * 1e5 // 1 / 100,
+            None if is_prompt else name, name if is_prompt else None, session.short_id if session else None,
+            call.trace_id or None,
+        )  # fmt: skip
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []
-        text = b"\n".join([*map(wire.encode, lines), b""])
+        text = wire.encode_lines(lines)
         start = 0
         while start < len(text):
             end = text.rfind(b"\n", start, start + self._most_bytes) + 1 or text.index(b"\n", start) + 1

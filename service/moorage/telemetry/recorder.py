@@ -14,6 +14,7 @@ from moorage.protocol.call import Call
 from moorage.protocol.session import STREAMABLE, Session
 from moorage.servers.base import Server
 from moorage.telemetry import metrics
+from moorage.telemetry.endings import Ending
 
 OTHER = "other"
 MAX_TOOLS = 500
@@ -44,11 +45,13 @@ class Recorder(Observer):
         host.observers.append(self)
         host.chores.append(self._read_gauges)
 
-    def call_ended(self, server: Server, call: Call) -> None:
-        method = call.method
-        if call.internal or method == wire.LISTEN:
-            return
-        now, front = time.monotonic(), (server.name, call.front)
+    def note(self, endings: list[Ending]) -> None:
+        for server, call, now in endings:
+            if call.method != wire.LISTEN:
+                self._measure(server, call, now)
+
+    def _measure(self, server: Server, call: Call, now: float) -> None:
+        method, front = call.method, (server.name, call.front)
         tool, error = "", call.outcome
         if method == "tools/call":
             tool = call.name if call.name and call.name in self._tools[server.name] else self._new_tool(server, call)

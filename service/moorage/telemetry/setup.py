@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from moorage.config.otel import exports, is_disabled
 from moorage.core.host import Host
 from moorage.telemetry.audit import Audit
+from moorage.telemetry.endings import Endings
 from moorage.telemetry.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -23,8 +24,10 @@ class Telemetry:
         self.traces: Traces | None = None
         self._shutdowns: list[Callable[[], object]] = []
         self._audit = Audit(host) if settings.audit and logging.root.isEnabledFor(logging.INFO) else None
+        takers = [self._audit.note] if self._audit else []
         if (settings.transport == "http" and not is_disabled()) or exports("METRICS"):
-            Recorder(host)
+            takers.append(Recorder(host).note)
+        self._endings = Endings(host, takers) if takers else None
         if exports("TRACES"):
             from moorage.telemetry import traces
 
@@ -36,6 +39,8 @@ class Telemetry:
             self._shutdowns.append(export_metrics().shutdown)
 
     def flush(self) -> None:
+        if self._endings:
+            self._endings.hand_over()
         if self._audit:
             self._audit.flush()
 

@@ -20,7 +20,7 @@ class Uploads:
 
     async def read(self, exchange: Exchange) -> None:
         _check_type(exchange)
-        if (length := exchange.headers.get(b"content-length")) and int(length) > self._limit:
+        if (length := exchange.headers.get(b"content-length", b"").lstrip(b"0")) and int(length) > self._limit:
             raise wire.too_large(self._limit)
         self._reading[exchange] = task = asyncio.current_task()
         try:
