@@ -69,7 +69,7 @@ def test_killing_a_worker_fails_its_calls_at_once_and_no_others(tmp_path):
             if victim.pid not in (owner, carrier):
                 assert text_of(client.finish(call)) == "released"
             elif owner == victim.pid:
-                assert client.ping() == 404
+                wait_for(lambda client=client: client.ping() == 404)  # Each survivor notices for itself.
         wait_for(lambda: not any(is_running(orphan.pid) for orphan in orphans))
         assert len((tmp_path / "gate.ledger").read_text().splitlines()) == len(calls)
 

@@ -1,6 +1,7 @@
 """What one worker has told a client is true on all of them, however slowly news travels between the workers."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -70,9 +71,31 @@ def test_a_subscription_holds_everywhere_once_it_is_answered(nodes, front, serve
     near, far = nodes
     uri = f"test://{front}/{server}"
     with Client(front, f"{far.url}/{server}") as editor, Client(front, f"{near.url}/{server}") as watcher:
+        editor.tool("add", a=1, b=1)  # By now its instance has started.
         inbox = watcher.subscribe(uri)
         editor.tool("touch", uri=uri)
         assert inbox.until("notifications/resources/updated")["params"]["uri"] == uri
+
+
+@pytest.mark.parametrize("way", ["talkative", "batch"])
+def test_so_does_one_that_reports_progress_or_comes_in_a_batch(nodes, way):
+    near, far = (f"{host.url}/python-stateless" for host in nodes)
+    with Client("sessions", far) as editor, Client("sessions", near, version="2025-03-26") as watcher:
+        inbox, message = watcher.subscribe(), watcher.message("resources/subscribe", {"uri": f"test://{way}"})
+        assert watcher.post([message, watcher.message("ping")] if way == "batch" else message).text()
+        editor.tool("touch", uri=f"test://{way}")
+        assert inbox.until("notifications/resources/updated")["params"]["uri"] == f"test://{way}"
+
+
+def test_a_stream_that_is_resumed_beside_its_dead_connection_misses_nothing(nodes):
+    with Client("sessions", f"{nodes[0].url}/python-stateless") as client, ThreadPoolExecutor(1) as pool:
+        client.call("resources/subscribe", {"uri": "test://resumed"})
+        last_seen = next(client.get().events())["id"]  # The connection stays open, and is not read again.
+        client.tool("touch", uri="test://resumed")
+        resuming = pool.submit(client.get, last_seen)
+        wait_for(lambda: client.tool("touch", uri="test://resumed") and resuming.done())
+        stream, number = last_seen.rsplit("_", 1)
+        assert next(resuming.result().events())["id"] == f"{stream}_{int(number) + 1}"
 
 
 @pytest.mark.parametrize(("front", "server"), [("sessions", "child-stateless"), ("stateless", "new-stateless")])

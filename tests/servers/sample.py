@@ -158,6 +158,9 @@ async def complete(ref, argument, context):
 
 async def subscribe(ctx, params):
     subscribers.setdefault(str(params.uri), []).append(ctx.session)
+    if "talkative" in str(params.uri):
+        await ctx.session.report_progress(1)
+        await anyio.sleep(0.5)
     return types.EmptyResult()
 
 

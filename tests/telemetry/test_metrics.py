@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -50,13 +51,15 @@ def test_five_good_and_two_failing_calls_count_as_5_and_2_through_kills_and_relo
 
 def test_a_tool_that_takes_200_ms_reads_as_that_and_not_as_our_share(host):
     with Client("sse", f"{host.url}/python") as client:
+        began = time.monotonic()
         client.tool("block", seconds=0.2)
+        waited = time.monotonic() - began
         client.tool("steps", count=2)
     wait_for(lambda: Scrape(host).total("moorage_first_event_duration_seconds_count", gen_ai_tool_name="steps") == 1)
     scrape = Scrape(host)
     took = scrape.total(f"{CALLS}_sum", gen_ai_tool_name="block")
     assert scrape.total(f"{CALLS}_bucket", gen_ai_tool_name="block", le="0.15") == 0
-    assert 0.2 <= took < 0.5
+    assert 0.2 <= took <= waited
     assert 0 < scrape.total("moorage_overhead_duration_seconds_sum", server="python", transport="sse") < took
 
 

@@ -6,11 +6,12 @@ A client's next request may reach any worker, and sooner than our frames or our 
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from moorage.cluster.frames import Sync, Synced
 from moorage.cluster.peers import Break, Peers
+from moorage.protocol.call import Call, Outlet
 
 PATIENCE_SECONDS = 2  # A worker that a tool has blocked holds nobody up for longer.
 
@@ -50,6 +51,9 @@ class Barrier:
             for key in replies:
                 self._replies.pop(key, None)
 
+    def then(self, action: Callable[[], None]) -> None:
+        self._peers.spawn(self.wait()).add_done_callback(lambda _: action())
+
     def _asked(self, worker: str, frame: Sync) -> None:
         async def reply(unfinished: list[asyncio.Future[Any]]) -> None:
             if unfinished:
@@ -65,3 +69,23 @@ class Barrier:
     def _lost(self, worker: str, how: Break) -> None:
         for key in [key for key in self._replies if key[0] == worker]:
             self._replies.pop(key).set_result(None)
+
+
+class Held(Outlet):
+    """A call's outlet that passes its events on at once, and its answer when the barrier has been waited for."""
+
+    def __init__(self, outlet: Outlet, barrier: Barrier) -> None:
+        self._outlet = outlet
+        self._barrier = barrier
+
+    def send(self, message: bytes) -> bool:
+        return self._outlet.send(message)
+
+    def carries_events(self) -> bool:
+        return self._outlet.carries_events()
+
+    def slow(self) -> None:
+        self._outlet.slow()
+
+    def end(self, call: Call, reply: bytes) -> None:
+        self._barrier.then(lambda: self._outlet.end(call, reply))

@@ -105,14 +105,15 @@ class Records(Observer):
 
     async def delete(self, session: Session) -> None:
         is_spread = self.is_spread(session)
+        self._host.sessions.end(session, CLOSED)  # First, so that no call of its own overwrites the mark.
         await self._mark_ended(session)
-        self._peers.broadcast(SessionEnded(session.id))
-        self._host.sessions.end(session, CLOSED)
+        self._heard_end(ids.worker, frame := SessionEnded(session.id))  # A request may have restored it meanwhile.
+        self._peers.broadcast(frame)
         if is_spread:
             await self._barrier.wait()
 
     async def _mark_ended(self, session: Session) -> None:
-        await self._store.put(f"session:{session.id}", ENDED, 2 * self._refresh_seconds)
+        await self._store.put(f"session:{session.id}", ENDED, self._idle)
 
     def _heard_end(self, worker: str, frame: SessionEnded) -> None:
         if session := self._host.sessions.get(frame.session):

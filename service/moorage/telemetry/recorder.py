@@ -74,7 +74,7 @@ class Recorder(Observer):
         if (tool := call.name) is None:
             return OTHER
         if call.outcome:
-            schema = server.input_schema(tool) if server.state == "ready" else {}
+            schema = server.input_schema(tool) if call.handed or server.state == "ready" else {}
             if schema is None and call.handed and server.name not in self._listed:
                 said = str(call.error or call.result)[:1000]
                 if _NO_SUCH_TOOL.search(said) or self._unconfirmed[server.name] >= MAX_UNCONFIRMED_TOOLS:

@@ -1,5 +1,6 @@
 """Streamable HTTP with sessions (2025-03-26 to 2025-11-25)."""
 
+from moorage.cluster.barrier import Held
 from moorage.cluster.node import Node
 from moorage.cluster.records import SETTINGS
 from moorage.core.sessions import CLOSED
@@ -8,7 +9,7 @@ from moorage.fronts.http.answers import Answer, open_stream
 from moorage.fronts.http.events import EVENT_STREAM, priming_event, reading
 from moorage.fronts.http.exchange import Exchange, Rest, finish
 from moorage.protocol import ids, wire
-from moorage.protocol.call import Call
+from moorage.protocol.call import Call, Outlet
 from moorage.protocol.errors import HostError, quoted
 from moorage.protocol.session import STREAMABLE, Session
 from moorage.protocol.wire import Json
@@ -53,25 +54,19 @@ class Streamable:
         answered = None
         for message in messages:
             if "method" in message:
-                call = Call(message, stream, server.name, STREAMABLE, version, exchange.caller, session, exchange)
+                outlet: Outlet = stream
+                if message["method"] in SETTINGS and session and self._records.is_spread(session):
+                    outlet = Held(stream, self._barrier)
+                call = Call(message, outlet, server.name, STREAMABLE, version, exchange.caller, session, exchange)
                 if session and call.method == wire.CANCELLED:
                     self._records.cancel_elsewhere(session, call.param("requestId"))
                 self._host.dispatch(server, call)
                 answered = call if call.id is not None else answered
             elif session:
                 session.answer(message)
-        if answered is None:
-            return exchange.acknowledge()
-        answer = Answer(self._host, exchange, stream, answered, type(value) is list)
-        if answered.method in SETTINGS and session and self._records.is_spread(session):
-            return self._answer_once_spread(answer)
-        return answer.give()
-
-    async def _answer_once_spread(self, answer: Answer) -> None:
-        while not (answer.call.done or answer.stream.eventful):
-            await answer.stream.wait()
-        await self._barrier.wait()
-        await finish(answer.begin())
+        if answered:
+            return Answer(self._host, exchange, stream, answered, type(value) is list).give()
+        return exchange.acknowledge()
 
     def _initialize(self, exchange: Exchange, server: Server, message: Json) -> Rest:
         host = self._host
@@ -123,8 +118,6 @@ class Streamable:
         if not stream.id:
             self._host.replay.register(stream, session, STANDALONE)
         self._records.hold_stream(session)
-        if self._records.is_spread(session):
-            await self._barrier.wait()
         await self._send(exchange, stream, session, resumed=bool(last_event))
 
     async def _send(self, exchange: Exchange, stream: Stream, session: Session | None, *, resumed: bool) -> None:
@@ -137,6 +130,8 @@ class Streamable:
                 return
             session.readers += 1
             try:
+                if STANDALONE in stream.id and self._records.is_spread(session):
+                    await self._barrier.wait()
                 await reader.send_events(opening=opening)
             finally:
                 session.readers -= 1
