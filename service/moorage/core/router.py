@@ -95,7 +95,8 @@ class Router:
         if call.request and (grant := call.request.grant):
             if (name := grant.forbidden(call.method, call.params or {})) is not None:
                 raise denied(name, server.name)
-            call.on_result = grant.filter
+            if call.method != "tools/call":  # In a session its result is no list, and cannot be cached.
+                call.on_result = grant.filter
         if call.params and "requestState" in call.params:
             self.seals.open(call)  # In either era, or a session could hand a server any state.
         if call.modern:
