@@ -85,7 +85,7 @@ class Call:
     __slots__ = (
         "_ref", "answered", "caller", "done", "error", "failure", "first_event", "front", "handed", "id", "internal",
         "meta", "method", "modern", "name", "on_abort", "on_end", "on_result", "outcome", "outlet", "params",
-        "request", "result", "result_limit", "server", "session", "started", "timer", "version",
+        "reply_bytes", "request", "result", "result_limit", "server", "session", "started", "timer", "version",
     )  # fmt: skip
 
     def __init__(
@@ -118,6 +118,7 @@ class Call:
         self.handed = self.first_event = self.answered = 0.0  # When the server got it, first spoke, and answered.
         self.result_limit = sys.maxsize
         self.done = False
+        self.reply_bytes = 0
         self.result: Json | None = None
         self.error: Json | None = None
         self.failure: HostError | None = None
@@ -188,7 +189,8 @@ class Call:
             self.outcome = str(self.error.get("code"))[:20]
             message = wire.error_reply(self.id, self.error)
         reply = wire.encode(message)
-        if len(reply) > self.result_limit and self.failure is None:
+        self.reply_bytes = len(reply)
+        if self.reply_bytes > self.result_limit and self.failure is None:
             self.result = None
             self.fail(wire.result_too_large(self.result_limit))
             return

@@ -12,6 +12,10 @@ from moorage.core.router import Observer
 from moorage.protocol.call import Call
 from moorage.servers.base import Server
 
+# A call that waits here keeps its memory from the next one, which then has to touch fresh pages.
+MOST_CALLS = 64
+MOST_BYTES = 4096
+
 Ending = tuple[Server, Call, float]  # With the time at which its answer was ready to send.
 
 
@@ -27,7 +31,7 @@ class Endings(Observer):
         if call.internal:
             return
         self._ended.append((server, call, time.monotonic()))
-        if not self._in_flight:
+        if not self._in_flight or len(self._ended) == MOST_CALLS or call.reply_bytes > MOST_BYTES:
             self.hand_over()
         elif len(self._ended) == 1:
             self._loop.call_soon(self.hand_over)
