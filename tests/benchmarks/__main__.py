@@ -21,12 +21,14 @@ from tests.benchmarks.soak import soak_group
 from tests.benchmarks.sse import sse_group
 from tests.benchmarks.start import start_group
 from tests.benchmarks.stdio import stdio_group
+from tests.benchmarks.styles import styles_group
 from tests.benchmarks.throughput import child_group, extremes_group, python_group, remote_group
 from tests.benchmarks.topologies import topologies_group
 from tests.support.node import NodeUnavailable
 
 GROUPS = {
     "python": python_group,
+    "styles": styles_group,
     "child": child_group,
     "remote": remote_group,
     "sse": sse_group,

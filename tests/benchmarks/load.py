@@ -94,7 +94,7 @@ class Caller:
         return Burst(microseconds / 1e6, p50 / 1e3, p99 / 1e3)
 
     def headers_for(self, workload):
-        routing = {"Mcp-Method": workload.method, "Mcp-Name": workload.params.get("name")}
+        routing = {"Mcp-Method": workload.method, "Mcp-Name": workload.params.get("name") or workload.params.get("uri")}
         return self._headers | {name: value for name, value in routing.items() if value and self.era == STATELESS}
 
     def _send(self, method, body, headers):

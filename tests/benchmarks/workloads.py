@@ -97,7 +97,17 @@ PROGRESS = count_of(
     connections=1,
 )
 WITH_CONTEXT = count_of("context", "a tiny call to a tool that takes a context", 0)
-WORKLOADS = [TINY, WITH_CONTEXT, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS]
+ROWS = Workload(
+    "rows",
+    "100 rows, as text and as structured content",
+    "tools/call",
+    {"name": "orders", "arguments": {"label": "call @ID@"}},
+    '"label":"call @ID@"',
+    marker="Customer ",
+    markers=200,
+)
+NOTE = Workload("note", "a short read", "resources/read", {"uri": "notes://tides"}, text("A note on tides"), '"uri"')
+WORKLOADS = [TINY, WITH_CONTEXT, ONE_CLIENT, THOUSAND_CLIENTS, VISIT, LARGE, HUGE, LIST, PROGRESS, ROWS, NOTE]
 LISTEN = Workload("listen", "a stream", "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, "")
 
 INITIALIZE = compact(

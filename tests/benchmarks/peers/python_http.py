@@ -1,6 +1,6 @@
 """A Python peer under uvicorn, with no access log.
 
-python -m tests.benchmarks.peers.python_http KIND PORT [wide | URL]
+python -m tests.benchmarks.peers.python_http KIND PORT [wide | URL | STYLE]
 """
 
 import sys
@@ -35,9 +35,14 @@ def sdk_traced(wide):
 
 
 def fastmcp(wide):
-    from fastmcp import FastMCP
+    return style("wide_fastmcp" if wide else "fastmcp")
 
-    return FastMCP("bench", tools=[tools.add]).http_app(json_response=True)
+
+def style(name):
+    from tests.benchmarks.peers import styles  # No part of the start-up that is timed.
+
+    server = getattr(styles, f"{name}_server")
+    return (server.http_app if "fastmcp" in name else server.streamable_http_app)(json_response=True)
 
 
 def fastmcp_proxy(url):
@@ -49,5 +54,6 @@ def fastmcp_proxy(url):
 if __name__ == "__main__":
     kind, port, *flags = sys.argv[1:]
     servers = {"sdk": sdk, "sdk-json": sdk_json, "sdk-sse": sdk_sse, "sdk-traced": sdk_traced, "fastmcp": fastmcp}
-    app = fastmcp_proxy(*flags) if kind == "fastmcp-proxy" else servers[kind]("wide" in flags)
+    with_argument = {"fastmcp-proxy": fastmcp_proxy, "style": style}
+    app = with_argument[kind](*flags) if kind in with_argument else servers[kind]("wide" in flags)
     uvicorn.run(app, host="127.0.0.1", port=int(port), loop="uvloop", http="httptools", log_level="warning")

@@ -1,14 +1,16 @@
-// The TypeScript SDK on node:http: `node typescript_http.mjs json|streams PORT [wide]`.
+// The TypeScript SDK on node:http: `node typescript_http.mjs json|streams PORT [wide | data]`.
 // `json` is its fastest setting for sessions, and drops progress events.
 
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { NodeStreamableHTTPServerTransport, toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler } from "@modelcontextprotocol/server";
-import { build } from "./tools.mjs";
+import { build as buildWithData } from "./styles.mjs";
+import { build as buildTools } from "./tools.mjs";
 
-const [replies, port, wide] = process.argv.slice(2);
-const stateless = toNodeHandler(createMcpHandler(() => build(wide), { legacy: "reject" }));
+const [replies, port, offer] = process.argv.slice(2);
+const build = offer === "data" ? buildWithData : () => buildTools(offer === "wide");
+const stateless = toNodeHandler(createMcpHandler(build, { legacy: "reject" }));
 const sessions = new Map();
 
 async function openSession() {
@@ -18,7 +20,7 @@ async function openSession() {
     onsessioninitialized: (id) => sessions.set(id, transport),
     onsessionclosed: (id) => sessions.delete(id),
   });
-  await build(wide).connect(transport);
+  await build().connect(transport);
   return transport;
 }
 
