@@ -40,7 +40,7 @@ results = st.fixed_dictionaries(
     optional={
         "structured_content": objects | json_values() | st.fixed_dictionaries({"value": not_json}),
         "is_error": st.booleans(),
-        "_meta": st.none() | objects,
+        "_meta": st.none() | objects | st.fixed_dictionaries({}, optional={"a": not_json, wire.SERVER_KEY: objects}),
     },
 ).map(lambda fields: types.CallToolResult(**fields))
 tools = st.builds(
@@ -69,6 +69,14 @@ def test_a_result_is_shaped_as_the_sdk_shapes_it(server, version, answer):
     method, result = answer
     expected = shaped(ServerRunner, server, method, version, result)
     assert [shaped(kernel.Runner, server, method, version, result) for _ in range(2)] == [expected] * 2
+
+
+@pytest.mark.parametrize("value", [None, float("nan"), 1.5, {"inner": None}, [float("nan")], "text", True])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_results_own_meta_is_kept_as_the_sdk_keeps_it(version, value):
+    result = types.CallToolResult(content=[], _meta={"own": value, "other": 1})
+    ours, theirs = (shaped(kind, SERVERS[0], "tools/call", version, result) for kind in (kernel.Runner, ServerRunner))
+    assert ours == theirs
 
 
 def test_middleware_that_edits_a_listing_does_not_edit_the_next():

@@ -64,8 +64,21 @@ def test_only_the_sdks_idle_tracing_is_dropped_from_the_middleware(monkeypatch):
     kernel = Server("traced")
     assert [type(step) for step in kernel.middleware] == [sdk.OpenTelemetryMiddleware]
     kernel.middleware.append(objects.stamp)
-    sdk.drop_idle_tracing(kernel)
+    sdk.drop_idle_tracing(sdk.Hosted(kernel))
     assert kernel.middleware == [objects.stamp]
+
+
+@pytest.mark.parametrize(
+    ("provider", "mode"), [(sdk.trace.ProxyTracerProvider, "propagation_only"), (object, "native")]
+)
+async def test_fastmcp_makes_spans_only_where_its_author_records_them(monkeypatch, provider, mode):
+    server = fastmcp.FastMCP("traced")
+    server.tool(lambda: fastmcp.telemetry.telemetry_mode(), name="mode")
+    with monkeypatch.context() as patch:
+        patch.setattr(sdk.trace, "get_tracer_provider", provider)
+        sdk.drop_idle_tracing(sdk.take_apart(server, "traced"))
+    async with fastmcp.Client(server) as client:
+        assert (await client.call_tool("mode")).content[0].text == mode
 
 
 def test_a_connection_has_cleanup_once_something_is_on_its_exit_stack():

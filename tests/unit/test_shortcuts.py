@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import datetime
 import functools
 import json
 from typing import Annotated, Any
@@ -57,6 +58,14 @@ SPECIAL = {
     "point": Point(x=1),
     "pair": Pair(2),
     "nan": float("nan"),
+    "nested": {
+        "none": None,
+        "nan": [float("inf")],
+        "point": Point(x=1),
+        "day": datetime.date(2027, 1, 2),
+        "bytes": b"a",
+    },
+    "own": types.CallToolResult(content=[], structured_content={"x": 1, "result": Point(x=1)}),
     "image": Image(data=b"\0", format="png"),
     "block": types.TextContent(type="text", text="a block"),
     "whole": types.CallToolResult(content=[], is_error=True),
@@ -112,7 +121,7 @@ def hosted(*tools, kind=MCPServer, **options):
     server = kind("shortcuts", log_level=None, **options)
     for tool in tools:
         server.add_tool(tool, name="tool")
-    sdk.drop_idle_tracing(server._lowlevel_server)
+    sdk.drop_idle_tracing(sdk.Hosted(server._lowlevel_server))
     runners = Runners(server._lowlevel_server, stateless=False)
     runners.lifespan_state = LIFESPAN
     return server, Shortcuts(server, runners)
@@ -171,7 +180,7 @@ def test_results_errors_and_what_the_tool_is_given_are_the_sdks():
 
 
 @pytest.mark.parametrize("version", VERSIONS[-2:])
-@pytest.mark.parametrize("returns", [int, str, bool, Annotated[int, AfterValidator(abs)], Point, Any])
+@pytest.mark.parametrize("returns", [int, str, bool, Annotated[int, AfterValidator(abs)], Point, dict[str, Any], Any])
 async def test_each_kind_of_outcome_under_each_kind_of_declaration(version, returns):
     server, shortcuts = hosted(tool_of(1, {"value": Any, "return": returns}))
     for value in [*SPECIAL, -3, "text", True, None, [1, "a"], {"x": 1}]:

@@ -56,7 +56,7 @@ class MirroredArguments:
         if (tool := call.name) is None:
             return True
         if (schema := server.input_schema(tool)) is not None:
-            return id(schema) in self._plain
+            return not schema or id(schema) in self._plain
         listing = self._current_listing(server, call)
         return listing is not None and listing.schemas.done() and tool not in listing.schemas.result()
 

@@ -1,7 +1,7 @@
 """The other ways in which people write a Python server. Moorage hosts each name in BUILDERS."""
 
 from mcp.server import MCPServer, Server
-from mcp_types import CallToolResult, TextContent
+from mcp_types import CallToolResult, ListToolsResult, TextContent, Tool
 from pydantic import BaseModel
 
 from tests.benchmarks.peers import tools
@@ -65,7 +65,10 @@ def low_level():
     async def add(context, params):
         return CallToolResult(content=[TextContent(text=str(params.arguments["a"] + params.arguments["b"]))])
 
-    return Server("bench", on_call_tool=add)
+    async def listing(context, params):
+        return ListToolsResult(tools=[Tool(name="add", input_schema={"type": "object"})])
+
+    return Server("bench", on_call_tool=add, on_list_tools=listing)
 
 
 def fastmcp(size=2):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import anyio
@@ -23,6 +23,12 @@ from moorage.protocol.wire import Json
 BURST_SECONDS = 0.001
 
 Params = Mapping[str, Any] | None
+
+
+@cache
+def scope_class() -> type[anyio.CancelScope]:
+    """anyio would work out for each scope which event loop is running."""
+    return type(anyio.CancelScope())
 
 
 async def _ask(session: Session, call: Call | None, method: str, params: Params, options: CallOptions) -> Json:

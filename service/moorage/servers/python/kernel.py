@@ -29,11 +29,17 @@ class Runner(ServerRunner[Any]):
 
     def _serialize(self, method: str, version: str, result: HandlerResult) -> Json:
         """The SDK dumps a result, validates the dump against the revision's schema, and dumps that again."""
-        if method == "tools/call" and type(result) is CallToolResult and (shaped := _plain_text(result)):
-            return self.complete(version, shaped)
+        if method == "tools/call" and isinstance(result, CallToolResult):
+            return self.shape_tool_result(version, result)
         if method == "tools/list" and type(result) is ListToolsResult:
             return self._serialize_tools(version, result)
         return super()._serialize(method, version, result)
+
+    def shape_tool_result(self, version: str, result: CallToolResult, *, is_dumped: bool = False) -> Json:
+        """With `is_dumped`, its structured content is known to hold only JSON's own types."""
+        if type(result) is CallToolResult and (shaped := _plain_text(result, is_dumped)):
+            return self.complete(version, shaped)
+        return super()._serialize("tools/call", version, result)
 
     def complete(self, version: str, shaped: Json) -> Json:
         if version != wire.MODERN_VERSION:
@@ -74,20 +80,31 @@ def text_result(texts: list[str], structured: Json | None, is_error: bool = Fals
     return shaped
 
 
-def _plain_text(result: CallToolResult) -> Json | None:
+def _dump(value: Json) -> Json:
+    dumped: Json = to_jsonable_python(value, by_alias=True, exclude_none=True, inf_nan_mode="null")
+    return dumped
+
+
+def _plain_text(result: CallToolResult, is_dumped: bool) -> Json | None:
     """The usual result, which is the same in every revision."""
-    structured, texts = result.structured_content, []
-    if result.meta is not None or result.result_type != "complete" or type(result.is_error) is not bool:
+    structured, meta, texts = result.structured_content, result.meta, []
+    if result.result_type != "complete" or type(result.is_error) is not bool:
         return None
+    if meta is not None:
+        if type(meta) is not dict or not meta or wire.SERVER_KEY in meta:
+            return None
+        if not all(isinstance(value, dict | list | str | int) for value in meta.values()):
+            return None  # The SDK drops a null, which a NaN also becomes.
     for block in result.content:
         if type(block) is not TextContent or block.annotations or block.meta is not None or type(block.text) is not str:
             return None
         texts.append(block.text)
     if type(structured) is dict:
-        structured = to_jsonable_python(structured, by_alias=True, exclude_none=True, inf_nan_mode="null")
+        structured = structured if is_dumped else _dump(structured)
     elif structured is not None or "structured_content" in result.model_fields_set:
         return None
-    return text_result(texts, structured, result.is_error)
+    shaped = text_result(texts, structured, result.is_error)
+    return shaped | {"_meta": _dump(meta)} if meta else shaped
 
 
 def _init_context(

@@ -13,6 +13,7 @@ from typing import Any
 from mcp.server import MCPServer, Server
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.connection import Connection
+from mcp.server.context import CallNext, HandlerResult, ServerMiddleware, ServerRequestContext
 from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateBoundary, RequestStateSecurity
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from opentelemetry import trace
@@ -35,6 +36,8 @@ class Hosted:
     guarded_app: Callable[[], Starlette] | None = None
     # Tells the server's framework which front a call came through.
     announce: Callable[[str], object] | None = None
+    # Middleware under which the server's framework makes no spans.
+    untraced: ServerMiddleware[Any] | None = None
     high_level: MCPServer | None = None
 
 
@@ -53,16 +56,20 @@ def take_apart(target: object, reference: str) -> Hosted:
 
 def _take_apart_fastmcp(target: Any) -> Hosted:
     adopt("fastmcp").setLevel(logging.getLogger("mcp").level)
-    options = sys.modules["fastmcp"].settings
-    if exports("TRACES") and options.telemetry_mode == "native":
-        options.telemetry_mode = "propagation_only"  # The span of a call is ours to make.
+    suppress_spans = sys.modules["fastmcp.telemetry"].suppress_fastmcp_telemetry
     set_transport = sys.modules["fastmcp.server.context"].set_transport
+
+    async def untraced(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        with suppress_spans():
+            return await call_next(ctx)
+
     return Hosted(
         target._mcp_server,
         target._get_additional_http_routes(),
         (lambda: target.http_app(path="/mcp", host_origin_protection=False)) if target.auth else None,
         # Its authorization checks and the scope of its state both depend on the transport.
         lambda front: set_transport(front if front in ("stdio", "sse") else "streamable-http"),
+        untraced,
     )
 
 
@@ -106,10 +113,11 @@ def nothing_sees_listens(hosted: Hosted) -> bool:
     return is_stock and not kernel._handler_wrappers and all(type(m) is RequestStateBoundary for m in kernel.middleware)
 
 
-def drop_idle_tracing(kernel: Server[Any]) -> None:
-    """The SDK builds a span for each call even where nothing can record it, or where we make that span ourselves."""
+def drop_idle_tracing(hosted: Hosted) -> None:
+    """A framework builds a span for each call even where nothing can record it, or where we make that span."""
     if exports("TRACES") or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        kernel.middleware[:] = [step for step in kernel.middleware if type(step) is not OpenTelemetryMiddleware]
+        steps = hosted.kernel.middleware
+        steps[:] = [step for step in (hosted.untraced, *steps) if step and type(step) is not OpenTelemetryMiddleware]
 
 
 def has_cleanup(connection: Connection) -> bool:

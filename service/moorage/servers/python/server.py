@@ -6,7 +6,6 @@ import time
 from contextlib import AsyncExitStack
 from functools import partial
 
-import anyio
 from mcp.server.runner import modern_on_notify
 from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
 
@@ -22,7 +21,7 @@ from moorage.servers.base import Server, log
 from moorage.servers.python import sdk
 from moorage.servers.python.auth import ServersOwnAuth
 from moorage.servers.python.bus import bridge_of
-from moorage.servers.python.context import CallContext
+from moorage.servers.python.context import CallContext, scope_class
 from moorage.servers.python.kernel import Runner, cheapen_contexts
 from moorage.servers.python.load import load
 from moorage.servers.python.runners import Runners
@@ -80,7 +79,7 @@ class PythonServer(Server):
             advice = "Read its log, or raise MOORAGE_START_TIMEOUT_SECONDS."
             raise StartError(f"Its lifespan had not started after {self.start_timeout:g}s. {advice}") from None
         self._lifespan_context = contextvars.copy_context()
-        sdk.drop_idle_tracing(self._kernel)
+        sdk.drop_idle_tracing(self._hosted)
         if self._hosted.high_level:
             self._shortcuts = Shortcuts(self._hosted.high_level, self._runners)
 
@@ -132,7 +131,7 @@ class PythonServer(Server):
             if self._shortcuts and call.id is not None and (shortcut := self._shortcuts.take(call)):
                 call.finish(await shortcut)
                 return
-            with anyio.CancelScope() as scope:
+            with scope_class()() as scope:
                 context = CallContext(call)
                 call.on_abort, runner = partial(context.cancel, scope), self._runners.of(call, context)
                 await self._through_kernel(call, context, runner)

@@ -12,7 +12,6 @@ from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any
 
-import anyio
 from mcp.server import MCPServer
 from mcp.server.connection import Connection
 from mcp.server.mcpserver import Context
@@ -25,7 +24,7 @@ from pydantic import TypeAdapter
 from moorage.protocol import wire
 from moorage.protocol.call import Call
 from moorage.protocol.wire import Json
-from moorage.servers.python.context import CallContext
+from moorage.servers.python.context import CallContext, scope_class
 from moorage.servers.python.kernel import MAX_ENVELOPE_BYTES, Runner, text_result
 from moorage.servers.python.plans import Plan
 from moorage.servers.python.runners import Runners
@@ -45,12 +44,6 @@ _listed = attrgetter("name", "title", "description", "parameters", "output_schem
 def _is_stock(method: object) -> bool:
     function = method.__func__ if type(method) is MethodType else method  # A proxy would pass `isinstance`.
     return type(function) is FunctionType and function.__globals__["__name__"].startswith("mcp.")
-
-
-@functools.cache
-def _scope_class() -> type[anyio.CancelScope]:
-    """anyio would work out for each scope which event loop is running."""
-    return type(anyio.CancelScope())
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,7 +151,7 @@ class Shortcuts:
             if plan.never_waits:
                 value = await tool.fn(**keywords)
             else:
-                with _scope_class()() as scope:
+                with scope_class()() as scope:
                     call.on_abort = scope.cancel
                     value = await (
                         tool.fn(**keywords) if tool.is_async else plan.metadata.call_fn(tool.fn, False, keywords)
@@ -174,7 +167,7 @@ class Shortcuts:
         except Exception as error:
             return await self._replay(call, tool, error)
         if isinstance(result, CallToolResult):
-            return self._shaper._serialize(call.method, call.version, result)
+            return self._shaper.shape_tool_result(call.version, result, is_dumped=result is not value)
         return await self._replay(call, tool, result)
 
     def _replay(self, call: Call, tool: Tool, outcome: object, *, of_arguments: bool = False) -> Awaitable[Json]:
