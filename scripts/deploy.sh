@@ -51,7 +51,8 @@ start() {
     docker start "$1" >/dev/null
     # shellcheck disable=SC2046,SC2086
     if ! offer_key "$operator_key" |
-        docker exec --interactive "$1" /opt/stack/successor.py "$(setting DEPLOY_SECONDS)" $(addresses_of $serving); then
+        docker exec --interactive "$1" /opt/stack/successor.py "$(setting DEPLOY_SECONDS)" \
+            $(addresses_of $serving | sed 's/$/:3000/'); then
         docker logs --tail 10 "$1" >&2
         fail "$(name_of "$1") did not become ready, for the reason above. The containers that are serving stay."
     fi

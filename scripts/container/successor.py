@@ -1,7 +1,7 @@
 #!/opt/moorage/bin/python -E
 """Exits with 0 once this container can take over: it is ready, and no server that works in the others fails in it.
 
-The arguments are the seconds to wait, which may be empty, and the others' addresses. The key comes on stdin.
+The arguments are the seconds to wait, which may be empty, and the others' HOST:PORT. The key comes on stdin.
 """
 
 import sys
@@ -18,7 +18,7 @@ def main():
         sys.exit("\n".join(complaint(name, answer) for name in failed) or "No server can serve.")
     if not answer.get("servers"):
         sys.exit('The key "operator" sees no server, so none can be checked. Add it to MOORAGE_OPERATORS.')
-    working = {name for other in others for name in servers_in(ask(f"{other}:3000", headers), "ready")}
+    working = {name for other in others for name in servers_in(ask(other, headers), "ready")}
     if broken := [name for name in failed if name in working]:
         sys.exit("\n".join(complaint(name, answer) for name in broken))
 

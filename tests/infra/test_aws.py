@@ -11,10 +11,11 @@ import pytest
 from tests.infra import user_data
 from tests.infra.account import ALLOWED, DOMAIN, account
 
+FOR_SERVERS = {"AWS_REGION": "us-east-1", "AWS_PROFILE": "a-servers-own"}
 SIZES = {
     "single": {"tls": "files"},
     # moto cannot read an ElastiCache group back. aws/tests/cluster.tftest.hcl covers the store.
-    "cluster": {"size": "cluster", "store_node_type": None, "call_timeout_seconds": 1000},
+    "cluster": {"size": "cluster", "store_node_type": None, "call_timeout_seconds": 1000, "settings": FOR_SERVERS},
 }
 SECRET = "two lines,\nwith 'quotes' and a $dollar"
 
@@ -112,7 +113,7 @@ def test_a_node_fetches_what_the_make_targets_and_terraform_stored(accounts, too
 
     scripts = scripts_in(tools_image, node_template(aws)["user_data"], tmp_path / "node")
     (tmp_path / "secrets").mkdir()
-    aws.run(scripts / "secrets", cwd=tmp_path / "secrets")
+    aws.run("bash", "-c", '. "$0/../settings.sh" && "$0/secrets"', scripts, cwd=tmp_path / "secrets")
     aws.aws("ssm", "delete-parameters", "--names", "/moorage/store/STORE_HOST", "/moorage/store/STORE_PASSWORD")
     fetched = {file.name: file.read_text().strip() for file in (tmp_path / "secrets").iterdir()}
     assert len(fetched.pop("OPERATOR_KEY")) == 48
@@ -123,7 +124,7 @@ def test_a_node_fetches_what_the_make_targets_and_terraform_stored(accounts, too
     }
 
 
-def test_the_operations_vm_finds_the_nodes_in_two_zones(accounts, tools_image, tmp_path):
+def test_each_vm_finds_the_nodes_in_two_zones(accounts, tools_image, tmp_path):
     aws = accounts["cluster"]
     [group] = aws.aws("autoscaling", "describe-auto-scaling-groups")["AutoScalingGroups"]
     assert len(group["AvailabilityZones"]) == 2
@@ -131,8 +132,12 @@ def test_the_operations_vm_finds_the_nodes_in_two_zones(accounts, tools_image, t
     query = ["--query", "Reservations[].Instances[].PrivateIpAddress"]
     addresses = aws.aws("ec2", "describe-instances", "--instance-ids", *ids, *query)
     assert len(addresses) == 2
-    scripts = scripts_in(tools_image, vm_of(aws)["user_data_base64"], tmp_path)
-    assert sorted(aws.run(scripts / "nodes").stdout.split()) == sorted(addresses)
+    for role, encoded in {
+        "operations": vm_of(aws)["user_data_base64"],
+        "node": node_template(aws)["user_data"],
+    }.items():
+        scripts = scripts_in(tools_image, encoded, tmp_path / role)
+        assert sorted(aws.run(scripts / "nodes").stdout.split()) == sorted(addresses)
 
 
 def test_the_balancer_follows_the_timeout(accounts):

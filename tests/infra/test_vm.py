@@ -200,8 +200,9 @@ def store_beside(vm):
 
 @pytest.fixture(scope="module")
 def node(release, serving, tmp_path_factory):
-    leaves = {"leaving": "sleep infinity"}
-    with machine(release, tmp_path_factory.mktemp("node"), role="node", scripts=leaves, **serving) as vm:
+    # The first node finds only itself, and does not answer yet.
+    scripts = {"leaving": "sleep infinity", "nodes": "echo 127.0.0.1"}
+    with machine(release, tmp_path_factory.mktemp("node"), role="node", scripts=scripts, **serving) as vm:
         vm.store(OPERATOR_KEY="operator-key", MOORAGE_KEYS=hashed(alice="alice-key"))
         vm.without_store = vm("start", check=False)
         with store_beside(vm) as url:
@@ -222,6 +223,20 @@ def test_a_node_serves_the_balancer_and_outwaits_it(node):
     answer = post(node.url, "length", {"text": "four"}, bearer("alice-key") | {"Host": f"{NAME}:{node.ports['https']}"})
     assert result_of(answer) == {"result": 4}
     assert f"keepalive_timeout {TIMEOUT + 90}s" in node("exec", "-T", "nginx", "nginx", "-T").stdout
+
+
+def test_a_node_stays_out_while_it_cannot_serve_what_another_can(release, node, serving, tmp_path):
+    servers = {"probe": PROBE | {"python": "/workspace/gone.py:server"}, "files": {"python": "moorage.builtin:server"}}
+    inputs = serving | {"config": json.dumps({"mcpServers": servers}), "scripts": {"nodes": "echo older"}}
+    with machine(release, tmp_path, role="node", listen={"node": 8080}, **inputs) as vm, store_beside(vm) as url:
+        vm.store(OPERATOR_KEY="operator-key", MOORAGE_STORE_URL=url)
+        link = f"{vm.project}_default", node.container("nginx")
+        run("docker", "network", "connect", "--alias", "older", *link)
+        started = vm("start", check=False)
+        run("docker", "network", "disconnect", *link)
+        assert started.returncode
+        assert 'Server "probe" cannot serve: There is no file /workspace/gone.py' in started.stderr
+        assert vm("ps", "--services").stdout.split() == []
 
 
 def test_systemd_accepts_the_units(node, tools_image):

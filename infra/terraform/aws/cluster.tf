@@ -39,10 +39,11 @@ module "nodes" {
   depends_on = [module.store]
 }
 
-resource "aws_vpc_security_group_ingress_rule" "telemetry" {
+resource "aws_vpc_security_group_ingress_rule" "between_vms" {
   for_each = local.cluster ? {
-    metrics = { from = "operations", to = "node", port = "node" }
-    traces  = { from = "node", to = "operations", port = "traces" }
+    metrics   = { from = "operations", to = "node", port = "node" }
+    readiness = { from = "node", to = "node", port = "node" }
+    traces    = { from = "node", to = "operations", port = "traces" }
   } : {}
   description                  = each.key
   security_group_id            = module.identity[each.value.to].security_group_id

@@ -26,7 +26,7 @@ locals {
   statements = {
     all = []
     node = [
-      { Action = ["autoscaling:DescribeAutoScalingInstances"], Resource = ["*"] },
+      { Action = ["autoscaling:DescribeAutoScalingInstances", "ec2:DescribeInstances"], Resource = ["*"] },
       {
         Action   = ["autoscaling:CompleteLifecycleAction"]
         Resource = [format(local.arn, "autoscaling", "autoScalingGroup:*:autoScalingGroupName/${var.name}")]
@@ -37,7 +37,7 @@ locals {
 
   scripts = {
     all        = ["prepare", "secrets", "login"]
-    node       = ["prepare", "secrets", "login", "leaving", "left"]
+    node       = ["prepare", "secrets", "login", "nodes", "leaving", "left"]
     operations = ["prepare", "secrets", "login", "nodes"]
   }
 }
@@ -74,6 +74,8 @@ module "cloud_init" {
 
   scripts = {
     for script in local.scripts[each.key] : script => join("\n", [
+      # Any AWS_* in `settings` is meant for the hosted servers.
+      join(" ", concat(["unset AWS_REGION"], [for name in keys(var.settings) : name if can(regex("^AWS_\\w+$", name))])),
       "export AWS_DEFAULT_REGION=${var.region} PATH=$PATH:/snap/bin",
       templatefile("${path.module}/scripts/${script}.sh", {
         name     = var.name

@@ -47,6 +47,14 @@ run "the_parts_fit_together" {
     error_message = "A role can read parameters that it has no need of."
   }
   assert {
+    condition = (
+      aws_vpc_security_group_ingress_rule.between_vms["readiness"].security_group_id == module.identity["node"].security_group_id &&
+      aws_vpc_security_group_ingress_rule.between_vms["readiness"].referenced_security_group_id == module.identity["node"].security_group_id &&
+      contains(flatten(module.identity["node"].statements[*].Action), "ec2:DescribeInstances")
+    )
+    error_message = "A new node could not ask the others what they serve."
+  }
+  assert {
     condition     = length(module.store) == 1
     error_message = "A cluster has no store by default."
   }

@@ -116,7 +116,8 @@ variable "scripts" {
     prepare: runs once, to install what the others need.
     secrets: writes each secret to a file of its name in the current folder. Runs at start and every minute.
     login:   logs Docker in to the repository.
-    nodes:   for the role `operations`, prints the nodes' addresses. Runs every minute.
+    nodes:   prints the nodes' addresses. The role `operations` scrapes them, and runs it every minute. A `node`
+             that has it starts only if it can serve all that the others can, and must reach their port.
     leaving: returns when the provider wants the VM gone. The stack is then drained.
     left:    tells the provider that the drain is over.
   EOT

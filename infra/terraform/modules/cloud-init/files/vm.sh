@@ -110,11 +110,14 @@ update_workspace() {
     git -C workspace reset --quiet --hard FETCH_HEAD
 }
 
+node_addresses() {
+    scripts/nodes | jq --raw-input --slurp --arg port "$VM_NODE_PORT" '[splits("\\s+") | select(. != "") + ":" + $port]'
+}
+
 list_nodes() {
     local folder=stack/infra/observability/prometheus/scrape.d
     cp nodes.yml $folder/moorage.yml
-    scripts/nodes | jq --raw-input --slurp --arg port "$VM_NODE_PORT" \
-        '[{targets: [splits("\\s+") | select(. != "") + ":" + $port]}]' >$folder/nodes.new
+    node_addresses | jq '[{targets: .}]' >$folder/nodes.new
     mv $folder/nodes.new $folder/nodes.json
 }
 
@@ -129,6 +132,19 @@ apply() {
     fi
 }
 
+# /ready passes while any server can serve, so a balancer alone would let a release that breaks the rest roll out.
+match_other_nodes() {
+    local others
+    others=$(node_addresses | jq -r '.[]')
+    compose up --detach --no-build service
+    # shellcheck disable=SC2086
+    if ! compose exec -T service /opt/stack/successor.py '' $others <"$secrets/OPERATOR_KEY"; then
+        compose stop service
+        echo "This node stays out of service, for the reason above." >&2
+        exit 1
+    fi
+}
+
 start() {
     fetch_secrets
     if [ "$VM_ROLE" = node ] && [ ! -s "$secrets/MOORAGE_STORE_URL" ]; then
@@ -140,9 +156,11 @@ start() {
     mkdir -p workspace
     rm -f "$runtime/keys.json"
     apply
+    [ "$VM_ROLE" != node ] || [ ! -x scripts/nodes ] || match_other_nodes
     if serves; then
-        # Not the certificate, which waits for DNS, and not the dashboards: neither may hold the service up.
+        # The certificate waits for DNS, and the dashboards for Docker Hub. Neither may hold up what comes before it.
         compose up --detach --no-build --wait nginx
+        [ "$TLS" = off ] || compose up --detach --no-build certificates
         compose up --detach --no-build
     else
         compose up --detach --no-build prometheus grafana jaeger
