@@ -8,7 +8,7 @@ data "aws_availability_zones" "all" {
 
 locals {
   cluster = var.size == "cluster"
-  zones   = slice(sort(data.aws_availability_zones.all.names), 0, local.cluster ? 2 : 1)
+  zones   = slice(coalesce(var.zones, sort(data.aws_availability_zones.all.names)), 0, local.cluster ? 2 : 1)
 
   open_to_acme = !local.cluster && var.open_port_80_for_acme
   openings = concat(

@@ -158,6 +158,17 @@ variable "instance_type" {
   }
 }
 
+variable "zones" {
+  description = "Zones that offer instance_type: one, or two for a cluster. A new first one replaces the data volume."
+  type        = list(string)
+  default     = null
+
+  validation {
+    condition     = var.zones == null || try(length(distinct(var.zones)) == length(var.zones) && length(var.zones) >= (var.size == "cluster" ? 2 : 1) && alltrue([for zone in var.zones : startswith(zone, var.region)]), false)
+    error_message = "zones names different zones of the region, such as eu-west-1b: one, or two for a cluster."
+  }
+}
+
 variable "ami_id" {
   description = "An Ubuntu 24.04 image. By default, Canonical's latest."
   type        = string

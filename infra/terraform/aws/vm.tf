@@ -23,6 +23,11 @@ resource "aws_ebs_volume" "data" {
   encrypted         = true
   final_snapshot    = true
   tags              = { Name = "${var.name}-data" }
+
+  # For the snapshot.
+  timeouts {
+    delete = "60m"
+  }
 }
 
 resource "aws_instance" "vm" {

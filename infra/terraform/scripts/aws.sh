@@ -107,8 +107,8 @@ secret() {
 
 releases() {
     aws ecr describe-images --repository-name "$name" --output text \
-        --query 'sort_by(imageDetails, &imagePushedAt)[].[imagePushedAt, join(`" "`, imageTags || `[]`)]' |
-        sed -n 's/-stack$//p'
+        --query 'imageDetails[].[imagePushedAt, join(`" "`, imageTags || `[]`)]' |
+        sed -n 's/-stack$//p' | sort
 }
 
 dashboards() {

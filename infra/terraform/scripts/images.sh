@@ -41,7 +41,9 @@ build)
     docker tag "$service" "$repository:$release-service"
     docker tag "$nginx" "$repository:$release-nginx"
     docker tag "$certificates" "$repository:$release-certificates"
-    stack_files | tar -cf - -T - | docker import --platform "$platform" - "$repository:$release-stack" >/dev/null
+    # Linux refuses the extended attributes that macOS would pack.
+    stack_files | COPYFILE_DISABLE=1 tar --no-xattrs -cf - -T - |
+        docker import --platform "$platform" - "$repository:$release-stack" >/dev/null
     echo "$release"
     ;;
 push)

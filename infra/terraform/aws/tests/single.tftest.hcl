@@ -90,6 +90,19 @@ run "acme_behind_a_closed_port_is_refused" {
   expect_failures = [var.open_port_80_for_acme]
 }
 
+run "the_zone_can_be_chosen" {
+  command = plan
+
+  variables {
+    zones = ["eu-west-1c"]
+  }
+
+  assert {
+    condition     = aws_ebs_volume.data.availability_zone == "eu-west-1c"
+    error_message = "The data volume is not in the chosen zone."
+  }
+}
+
 run "bad_inputs_are_refused" {
   command = plan
 
@@ -97,7 +110,8 @@ run "bad_inputs_are_refused" {
     allowed_cidrs = ["203.0.113.7/24"]
     instance_type = "m7g.large"
     config_file   = "missing.json"
+    zones         = ["us-east-1a"]
   }
 
-  expect_failures = [var.allowed_cidrs, var.instance_type, var.config_file]
+  expect_failures = [var.allowed_cidrs, var.instance_type, var.config_file, var.zones]
 }

@@ -12,6 +12,13 @@ resource "aws_elasticache_user" "this" {
   access_string        = "on ~* &* +@all -@admin"
   passwords_wo         = ephemeral.random_password.this.result
   passwords_wo_version = var.password_version
+
+  # A change often takes about the default 5 minutes, and giving up would leave the parameter without the password.
+  timeouts {
+    create = "30m"
+    update = "30m"
+    delete = "30m"
+  }
 }
 
 # Valkey's default user is switched off in a group that does not list it.
