@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from moorage.protocol import wire
-from moorage.protocol.errors import HostError, failed
+from moorage.protocol.errors import METHOD_NOT_FOUND, HostError, failed
 from moorage.protocol.wire import Json
 from moorage.servers.channels.http import NETWORK_ERRORS, Remote, decoded, events_in
 
@@ -45,14 +45,50 @@ class _Cursor:
     retry_seconds = RETRY_SECONDS
 
 
-class StreamableLink:
+def _may_mean_forgotten(status: int, error: Json) -> bool:
+    """Many servers answer 400 where the specification says 404."""
+    about_session = "session" in str(error.get("message", "")).lower()
+    if status == 404:
+        return about_session or error.get("code") != METHOD_NOT_FOUND
+    return status == 400 and about_session
+
+
+class _Link:
     def __init__(self, remote: Remote, headers: dict[str, str], deliver: Deliver) -> None:
         self._remote = remote
-        self._headers = headers | {"accept": f"application/json, {EVENT_STREAM}"}
+        self._headers = headers
         self._deliver = deliver
+        self._forgotten = False
+
+    async def _check_session(self, status: int, body: Any, request_id: object, url: URL | None = None) -> None:
+        """Raises Forgotten if that is what a refusal means. A call that ran can fail alike, so a ping decides."""
+        error = wire.member(body, "error")
+        if not _may_mean_forgotten(status, error):
+            return
+        if request_id is None:
+            raise Forgotten
+        ping = wire.encode(wire.request(f"ping-{request_id}", "ping"))
+        headers = self._headers | {"content-type": "application/json"}
+        try:
+            async with await self._remote.send("POST", headers, ping, url) as response:
+                echo = wire.member(await self._remote.body(response), "error") if response.status >= 300 else {}
+        except (HostError, *NETWORK_ERRORS):
+            return
+        if _may_mean_forgotten(response.status, echo):
+            self._forgotten = True
+            # An answer that differs from the ping's is the call's own: the session ended after it ran.
+            if not error or body.get("id") != request_id or error.get("message") == echo.get("message"):
+                raise Forgotten
+
+
+class StreamableLink(_Link):
+    def __init__(self, remote: Remote, headers: dict[str, str], deliver: Deliver) -> None:
+        super().__init__(remote, headers | {"accept": f"application/json, {EVENT_STREAM}"}, deliver)
 
     async def exchange(self, message: Json, headers: dict[str, str]) -> Json | None:
         """Sends a message. For a request, delivers its events and returns its answer."""
+        if self._forgotten:
+            raise Forgotten
         remote = self._remote
         request_id = message.get("id") if "method" in message else None
         cursor = _Cursor()
@@ -77,10 +113,7 @@ class StreamableLink:
         body = await self._remote.body(response)
         error = wire.member(body, "error")
         if "mcp-session-id" in self._headers:
-            # Many servers answer 400 where the specification says 404.
-            about_session = "session" in str(error.get("message", "")).lower()
-            if response.status == 404 or (response.status == 400 and about_session):
-                raise Forgotten
+            await self._check_session(response.status, body, request_id)
         if error and request_id is not None and body.get("id") == request_id and response.status in (400, 404):
             return dict(body)
         raise Rejected(response.status, self._remote.refused(response))
@@ -149,11 +182,9 @@ async def _finish(response: aiohttp.ClientResponse) -> None:
                 await response.content.readany()
 
 
-class SseLink:
+class SseLink(_Link):
     def __init__(self, remote: Remote, headers: dict[str, str], deliver: Deliver, spawn: Spawn) -> None:
-        self._remote = remote
-        self._headers = headers
-        self._deliver = deliver
+        super().__init__(remote, headers, deliver)
         self._endpoint: asyncio.Future[URL | HostError] = asyncio.get_running_loop().create_future()
         self._waiting: dict[int, asyncio.Future[Json | HostError]] = {}
         self._reader = spawn(self._read())
@@ -162,7 +193,7 @@ class SseLink:
         endpoint = await asyncio.shield(self._endpoint)
         if isinstance(endpoint, HostError):
             raise endpoint
-        if self._reader.done():
+        if self._forgotten or self._reader.done():
             raise Forgotten
         request_id = message.get("id") if "method" in message else None
         answer: asyncio.Future[Json | HostError] = asyncio.get_running_loop().create_future()
@@ -171,9 +202,9 @@ class SseLink:
         try:
             headers = self._headers | {"content-type": "application/json"}
             async with await self._remote.send("POST", headers, wire.encode(message), endpoint) as response:
-                await self._remote.body(response)
+                body = await self._remote.body(response)
             if response.status == 404:
-                raise Forgotten
+                await self._check_session(response.status, body, request_id, endpoint)
             if response.status >= 300:
                 raise self._remote.refused(response)
             outcome = None if request_id is None else await answer
