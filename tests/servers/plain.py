@@ -5,6 +5,7 @@
 It has the tools of sample.py. It starts in milliseconds, so tests can run many.
 """
 
+import fcntl
 import itertools
 import json
 import os
@@ -234,12 +235,23 @@ def respond(request_id, method, params):
         send(id=request_id, error={"code": refusal.args[0], "message": refusal.args[1]})
 
 
+def start_up(quirk, path):
+    match quirk:
+        case "needs" if not Path(path).exists():
+            sys.exit("a file is missing")
+        case "lock":
+            try:
+                fcntl.flock(os.open(path, os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                sys.exit("the database is locked")
+            Path(path).write_text(str(os.getpid()))
+
+
 def main():
     if "stubborn" in QUIRKS:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for quirk in QUIRKS:
-        if quirk.startswith("needs=") and not Path(quirk[6:]).exists():
-            sys.exit("a file is missing")
+        start_up(*quirk.partition("=")[::2])
     if "hang" not in QUIRKS:
         reading.set()
     while reading.wait() and (line := sys.stdin.readline()):

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import time
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -23,6 +22,7 @@ from moorage.servers.relay.instance import Instance
 from moorage.servers.relay.new_server import NewServer
 from moorage.servers.relay.old_server import OldServer
 from moorage.servers.relay.probe import probe
+from moorage.servers.relay.room import caller_of, idle_for, last_used, surplus_of_greediest
 from moorage.servers.relay.shared import Shared, Wishes
 from moorage.telemetry import metrics
 
@@ -51,10 +51,6 @@ class Backoff:
         return max(0, self.until - time.monotonic())
 
 
-def _caller_of(key: Hashable) -> str | None:
-    return key.caller if isinstance(key, Session) else key if isinstance(key, str) else None
-
-
 class Pool(Server):
     """Instances are kept under a key: a session, a caller's name, or EVERYBODY."""
 
@@ -75,6 +71,7 @@ class Pool(Server):
         self._keeps_spare = False
         self._members: dict[Session, Wishes] = {}
         self._starts = Backoff()
+        self._spares = Backoff()
         self._crashes: dict[Hashable, Backoff] = {}
         self._last_crash: str | None = None
         self._needs_probe = asyncio.Event()
@@ -206,7 +203,7 @@ class Pool(Server):
             if EVERYBODY not in self._instances:
                 with contextlib.suppress(HostError):
                     self._create(EVERYBODY)
-        elif self._keeps_spare and not self._spare and self._has_room():
+        elif self._keeps_spare and not self._spare and not self._spares.remaining and self._has_room():
             self._spare = self._launch()
 
     def _has_room(self) -> bool:
@@ -233,7 +230,7 @@ class Pool(Server):
     def _create(self, key: Hashable) -> Instance:
         if self._modern is None:
             raise self.unavailable(math.ceil(self._starts.remaining) or 1)
-        caller = _caller_of(key)
+        caller = caller_of(key)
         is_personal = caller in self.spec.credentials
         backoff = self._crashes.get(caller if self.spec.credentials else key)
         delay = backoff.remaining if backoff else 0
@@ -241,7 +238,7 @@ class Pool(Server):
             problem = f'Server "{self.name}" keeps crashing, and restarts in {delay:.0f}s. {self._last_crash}'
             raise busy(problem, retry_after=math.ceil(delay))
         if self._spare and not delay and not is_personal:
-            instance, self._spare = self._spare, None
+            instance, self._spare, self._spares = self._spare, None, Backoff()
         else:
             self._make_room(caller)
             instance = self._launch(delay, caller)
@@ -262,38 +259,13 @@ class Pool(Server):
         if self._spare and len(self._instances) + 1 >= self._cap:
             spare, self._spare = self._spare, None
             spare.end()
-        if len(self._instances) >= self._cap and (idle := self._idle_for(self.settings.reclaim_seconds)):
-            self._retire(min(idle, key=self._last_used), "it was idle and its instance was needed")
-        if len(self._instances) >= self._cap and (surplus := self._surplus_of_greediest(caller)):
-            self._retire(min(surplus, key=self._last_used), "its caller held most of the server's instances")
+        if len(self._instances) >= self._cap and (idle := idle_for(self._instances, self.settings.reclaim_seconds)):
+            self._retire(min(idle, key=last_used), "it was idle and its instance was needed")
+        if len(self._instances) >= self._cap and (surplus := surplus_of_greediest(self._instances, self._cap, caller)):
+            self._retire(min(surplus, key=last_used), "its caller held most of the server's instances")
         if not self._has_room():
             advice = "Close a session, retry later, or raise maxInstances (MOORAGE_MAX_INSTANCES)."
             raise busy(f'Server "{self.name}" is at its limit of {self._cap} instances. {advice}', retry_after=5)
-
-    def _surplus_of_greediest(self, asker: str | None) -> list[Instance]:
-        """The quiet instances of a caller that holds most of them, and so would otherwise shut the others out."""
-        held = Counter(map(_caller_of, self._instances))
-        ((greediest, count),) = held.most_common(1)
-        if count <= self._cap / 2 or count < held[asker] + 2:
-            return []
-        return [
-            instance
-            for key, instance in self._instances.items()
-            if _caller_of(key) == greediest and not any(job.call for job in instance.jobs.values())
-        ]
-
-    def _last_used(self, instance: Instance) -> float:
-        sessions = instance.dialect.sessions() if instance.dialect else []
-        return max([instance.active, *(session.active for session in sessions)])
-
-    def _idle_for(self, seconds: float) -> list[Instance]:
-        since = time.monotonic() - seconds
-        return [
-            instance
-            for instance in self._instances.values()
-            if instance.active < since and instance.dialect and not instance.dialect.in_use()
-            if self._last_used(instance) < since
-        ]
 
     def _retire(self, instance: Instance, why: str) -> None:
         for session in instance.dialect.sessions() if instance.dialect else ():
@@ -310,18 +282,17 @@ class Pool(Server):
         asyncio.get_running_loop().call_later(0.05, self._replenish)
 
     def _ended(self, instance: Instance) -> None:
-        was_spare = instance is self._spare
-        if was_spare:
-            self._spare = None
+        if instance is self._spare:
+            self._spare_ended(instance)
         key = self._keys.pop(instance, None)
         self._instances.pop(key, None)
         if not self._one_for_all and instance.dialect:
             # State is never reset silently: the client is told that its session has gone.
             for session in instance.dialect.sessions():
                 session.lose(f"its instance ended. {instance.problem or ''}".strip())
-        if instance.problem is None or (key is None and not was_spare):
+        if instance.problem is None or key is None:
             return
-        is_personal = bool(self.spec.credentials) and _caller_of(key) is not None
+        is_personal = bool(self.spec.credentials) and caller_of(key) is not None
         if not instance.established and not is_personal:  # A bad or missing token must not shut the others out.
             if self._modern is not None:
                 self._start_failed(instance.problem, instance.fatal and not self._instances)
@@ -329,10 +300,19 @@ class Pool(Server):
         self._last_crash = instance.problem
         metrics.instance_crashes.add((self.name,))
         if not isinstance(key, Session) or not instance.established:
-            self._crashes.setdefault(_caller_of(key) or key, Backoff()).fail(time.monotonic() - instance.born)
+            self._crashes.setdefault(caller_of(key) or key, Backoff()).fail(time.monotonic() - instance.born)
         if self._one_for_all:
             self.now_failed(instance.problem)
             self._replenish()
+
+    def _spare_ended(self, spare: Instance) -> None:
+        """Nobody wanted it yet, and it may only have lacked a lock or a port that a session's instance holds."""
+        self._spare = None
+        if spare.problem:
+            self._last_crash = spare.problem
+            metrics.instance_crashes.add((self.name,))
+            self._spares.fail(time.monotonic() - spare.born)
+            self.log.warning('The spare of server "%s" ended, and another follows later. %s', self.name, spare.problem)
 
     def release(self, session: Session) -> None:
         if own := self._instances.get(session):
@@ -353,7 +333,7 @@ class Pool(Server):
 
     def sweep(self, now: float) -> None:
         if not self._one_for_all:
-            for instance in self._idle_for(self.settings.session_idle_seconds):
+            for instance in idle_for(self._instances, self.settings.session_idle_seconds):
                 self._retire(instance, "it was idle for MOORAGE_SESSION_IDLE_SECONDS")
         self._crashes = {key: backoff for key, backoff in self._crashes.items() if now - backoff.until < 600}
         self._replenish()
