@@ -20,6 +20,7 @@ from typing import BinaryIO
 from moorage.config.settings import Settings
 from moorage.config.targets import ServerSpec
 from moorage.core.host import Host
+from moorage.lifetime import exit_soon, handle_signals
 from moorage.protocol import ids, wire
 from moorage.protocol.call import LOCAL, Outlet
 from moorage.protocol.errors import HostError
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 # After its input ends, how long calls may go on. `echo REQUEST | moorage stdio` gets its answer, and a client that
 # has left is not outlived for long.
 LAST_CALLS_SECONDS = 3
-EXIT_SECONDS = 2
 
 
 def claim_standard_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -146,12 +146,11 @@ async def serve(spec: ServerSpec, settings: Settings, stdin: BinaryIO, stdout: B
     stop = asyncio.Event()
     signalled = asyncio.Event()
 
-    def on_signal() -> None:
+    def on_signal(number: int) -> None:
         signalled.set()
         stop.set()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, on_signal)
+    handle_signals(on_signal, signal.SIGINT, signal.SIGTERM)
 
     copier = None
     if not _is_pipe(stdout):
@@ -176,10 +175,7 @@ async def serve(spec: ServerSpec, settings: Settings, stdin: BinaryIO, stdout: B
     if copier:
         copier.join(LAST_CALLS_SECONDS)
     status = 0 if orderly else 1
-    # Nothing can interrupt a tool that is stuck in a thread, and both the loop and Python would wait for it.
-    last_resort = threading.Timer(EXIT_SECONDS, os._exit, [status])
-    last_resort.daemon = True
-    last_resort.start()
+    exit_soon(status)
     return status
 
 

@@ -21,6 +21,7 @@ from moorage import logs
 from moorage.cluster.node import Node, open_store
 from moorage.config.targets import endpoint_of
 from moorage.core.host import Host
+from moorage.lifetime import exit_soon, handle_signals
 from moorage.process.connection import Connection
 from moorage.process.listening import Listening
 from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_report
@@ -63,7 +64,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         # Until it is booted a failure stops the service, where gunicorn would retry it for ever.
         self.booted = not brief.first_start
         self._brief, self._takes_work = brief, not brief.candidate
-        self._handle_signals()
+        handle_signals(self._obey, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, RETIRE, TAKE_WORK)
 
         gc.disable()  # Imports make many objects and no garbage.
         host = Host(brief.settings, leased=True)
@@ -98,13 +99,10 @@ class Worker(UvicornWorker):  # type: ignore[misc]
             await node.leave()
             watch.publish()
             await telemetry.stop()
-        if not self.booted and self._deadline is None:
-            sys.exit(Arbiter.WORKER_BOOT_ERROR)
-
-    def _handle_signals(self) -> None:
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, RETIRE, TAKE_WORK):
-            loop.add_signal_handler(number, self._obey, number)
+        status = Arbiter.WORKER_BOOT_ERROR if not self.booted and self._deadline is None else 0
+        exit_soon(status)
+        if status:
+            sys.exit(status)
 
     def _obey(self, order: int) -> None:
         if order == TAKE_WORK:

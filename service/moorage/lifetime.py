@@ -1,0 +1,42 @@
+"""A process's signals and its exit, where hosted code may fork and start threads."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+EXIT_SECONDS = 2
+
+
+def handle_signals(handler: Callable[[int], object], *numbers: int) -> None:
+    """For this process alone. A fork shares the loop's wake-up socket, so a signal to it would be taken for ours."""
+
+    def forget() -> None:
+        signal.set_wakeup_fd(-1)
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+
+    for number in numbers:
+        asyncio.get_running_loop().add_signal_handler(number, handler, number)
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, numbers),
+        after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers),
+        after_in_child=forget,
+    )
+
+
+def exit_soon(status: int) -> None:
+    """Nothing can interrupt a thread of hosted code, and both the loop and Python would wait for it."""
+
+    def give_up() -> None:
+        log.warning("Exiting, though a thread or an exit handler is still running after %ds", EXIT_SECONDS)
+        os._exit(status)
+
+    timer = threading.Timer(EXIT_SECONDS, give_up)
+    timer.daemon = True
+    timer.start()
