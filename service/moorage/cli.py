@@ -49,17 +49,9 @@ def _hosting(function: Callable[..., None]) -> click.Command:
 
 
 def _read_env_file() -> None:
-    from dotenv import dotenv_values
+    from moorage.config import env_file
 
-    named = os.environ.get("MOORAGE_ENV_FILE")
-    if named and not os.path.exists(named):
-        raise StartError(f"MOORAGE_ENV_FILE names {named}, which does not exist.")
-    path = named or ".env"
-    try:
-        values = dotenv_values(path, encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise StartError(f"Cannot read {path}: {error}. It must be UTF-8 text.") from None
-    os.environ |= {name: value for name, value in values.items() if value is not None and not os.environ.get(name)}
+    env_file.load()
 
 
 def _wants_http() -> bool:
@@ -152,6 +144,7 @@ def check(**arguments: Any) -> None:
     from moorage.access.gate import refuse_open_door
     from moorage.access.keys import Keys
     from moorage.fronts import check as front
+    from moorage.lifetime import exit_soon
 
     _read_env_file()
     settings, source = _prepare(transport="http", **arguments)
@@ -159,7 +152,9 @@ def check(**arguments: Any) -> None:
     verdicts = uvloop.run(front.try_servers(source.read(), settings))
     for verdict in verdicts:
         click.echo(f"{'ok' if verdict.works else 'FAILED':6} {verdict.server}: {verdict.detail}")
-    sys.exit(0 if all(verdict.works for verdict in verdicts) else 1)
+    status = 0 if all(verdict.works for verdict in verdicts) else 1
+    exit_soon(status)
+    sys.exit(status)
 
 
 main.add_command(doctor)

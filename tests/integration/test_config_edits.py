@@ -130,3 +130,30 @@ def test_a_broken_edit_keeps_the_old_configuration_and_says_so(host, text, cause
     assert record["level"] == "error" and "old configuration stays" in record["message"]
     edit(host, mended=CHILD)
     edit(host)
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [({"command": "pyhton"}, "'pyhton' was not found"), ({"python": "absent:mcp"}, "no module 'absent'")],
+)
+def test_an_edit_that_would_break_a_working_server_changes_nothing(host, slip, cause):
+    write_config(host.config, {"kept": slip, "added": CHILD})
+    wait_for(lambda: any(cause in (said := each["message"]) and "old configuration" in said for each in errors(host)))
+    assert statuses(host).keys() == {"kept"}
+    edit(host, mended=CHILD)
+    edit(host)
+
+
+def test_an_edit_sees_the_env_file_as_it_now_is_and_may_disable_the_last_server(tmp_path):
+    (env_file := tmp_path / ".env").touch()
+    with serve_all({"only": CHILD}, {"MOORAGE_ENV_FILE": env_file}) as host:
+        env_file.write_text("EDITION=second")
+        write_config(host.config, {"only": CHILD | {"env": {"EDITION": "${EDITION} edition"}}})
+        host.logged("Applied the edited")
+        assert "second edition" in Client("sessions", host.url).tool("inspect")
+        write_config(host.config, {"only": CHILD | {"disabled": True}})
+        wait_for(lambda: not statuses(host))
+        assert Response("POST", host.mcp, handshake()).status == 404
+        write_config(host.config, {"only": CHILD})
+        wait_for(lambda: statuses(host))
+        assert Client("sessions", host.url).tool("add", a=1, b=1) == "2"

@@ -101,8 +101,6 @@ def servers(path: Path, document: Any) -> list[ServerSpec]:
         raise StartError(
             "\n".join(f"{path}: {problem.rstrip('.')}{'' if problem[-1] == '?' else '.'}" for problem in problems)
         )
-    if not specs:
-        raise StartError(f"{path} has no enabled servers.")
     return specs
 
 

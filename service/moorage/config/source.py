@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from moorage.access.policy import Policy
+from moorage.config import env_file
 from moorage.config.settings import Settings
 from moorage.config.targets import Isolation, ServerSpec, from_arguments
 from moorage.protocol.errors import StartError
@@ -27,9 +28,10 @@ class Source:
 
     def reread(self) -> None:
         """Raises StartError."""
+        env_file.load(again=True)
 
     def on_change(self, apply: Apply, *, quietly: bool = False) -> None:
-        """Applies the servers, if they have been edited since they were last read."""
+        """Applies the servers, if they have been edited since they were last read. `apply` may raise StartError."""
 
     def one(self, name: str | None) -> ServerSpec:
         specs = self.read()
@@ -43,8 +45,10 @@ class Source:
 class FileSource(Source):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._seen: object = None
-        self.reread()
+        self._seen = self._applied = self._stamp()
+        self._parse()
+        if not self._specs:
+            raise StartError(f"{path} has no enabled servers.")
 
     def _stamp(self) -> object:
         try:
@@ -55,6 +59,10 @@ class FileSource(Source):
 
     def reread(self) -> None:
         self._seen = self._applied = self._stamp()
+        super().reread()
+        self._parse()
+
+    def _parse(self) -> None:
         from moorage.config import callers, file  # Not paid for at each start of `moorage stdio`.
 
         document = file.read(self._path)
@@ -67,13 +75,13 @@ class FileSource(Source):
             return
         try:
             self.reread()
+            apply(self._specs, self.policy)
         except StartError as error:
             if not quietly:
                 log.error("The edit was not applied, and the old configuration stays. %s", error)
         else:
             if not quietly:
-                log.info("Applying the edited %s", self._path)
-            apply(self._specs, self.policy)
+                log.info("Applied the edited %s", self._path)
 
 
 def choose(settings: Settings, target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> Source:

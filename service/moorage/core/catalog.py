@@ -12,6 +12,7 @@ from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, StartError
 from moorage.protocol.session import Session
 from moorage.servers.base import Publisher, Server
+from moorage.servers.channels.base import CannotStart
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +83,18 @@ def _build(spec: ServerSpec, settings: Settings, leased: bool, alone: bool) -> S
         return Broken(spec, settings, str(error))
 
 
+def _why_hopeless(server: Server) -> str | None:
+    """What is known without starting it."""
+    if server.spec.command:
+        from moorage.servers.channels.child import locate
+
+        try:
+            locate(server.spec)
+        except CannotStart as error:
+            return str(error)
+    return server.problem if server.fatal else None
+
+
 class Catalog:
     def __init__(
         self, settings: Settings, on_retiring: Callable[[Server], None], on_publish: Publisher, *, leased: bool
@@ -97,18 +110,35 @@ class Catalog:
         self._removed: list[Removed] = []
 
     def apply(self, specs: Sequence[ServerSpec]) -> None:
-        """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops."""
-        before = self.servers
-        self.servers = {}
+        """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops.
+
+        Raises StartError, and changes nothing, if a server that works would give way to one that cannot.
+        """
+        servers = {}
         for spec in specs:
-            server = before.get(spec.name)
+            server = known = self.servers.get(spec.name)
             if server is None or server.spec != spec or server.fatal:
                 server = _build(spec, self._settings, self._leased, alone=len(specs) == 1)
+                if known and known.state == "ready" and (problem := _why_hopeless(server)):
+                    raise StartError(f'Server "{spec.name}": {problem}')
+            servers[spec.name] = server
+        self._install(servers)
+
+    def _retry(self, failed: Server) -> None:
+        """Until the new copy is ready, calls are refused at once and told why."""
+        server = _build(failed.spec, self._settings, self._leased, alone=len(self.servers) == 1)
+        server.state, server.fatal, server.problem = "failed", True, failed.problem
+        server.failed_starts = failed.failed_starts
+        server.settled.set()
+        self._install(self.servers | {server.name: server})
+
+    def _install(self, servers: dict[str, Server]) -> None:
+        before, self.servers = self.servers, servers
+        for name, server in servers.items():
+            if server is not before.get(name):
                 server.on_publish = self._on_publish
-                self._running[server] = asyncio.create_task(self._run(server, before.get(spec.name)))
-            self.servers[spec.name] = server
-        chosen = specs if len(specs) == 1 else [spec for spec in specs if spec.default]
-        self.default = self.servers[chosen[0].name] if chosen else None
+                self._running[server] = asyncio.create_task(self._run(server, before.get(name)))
+        self.default = next((server for server in servers.values() if server.spec.default or len(servers) == 1), None)
         for name, server in before.items():
             if self.servers.get(name) is not server:
                 server.takes_work_until = time.monotonic() + (HANDOVER_SECONDS if name in self.servers else 0)
@@ -150,6 +180,8 @@ class Catalog:
         self._stop_retired()
         for server in self.servers.values():
             server.sweep(now)
+            if server.retry_at < now:
+                self._retry(server)
 
     async def settled(self) -> None:
         """Waits until each server has started or failed to."""
@@ -159,7 +191,7 @@ class Catalog:
     async def stop(self) -> None:
         for server, task in self._running.items():
             server.stop()
-            if server.state == "starting":
+            if server.state == "starting" or server.failed_starts:
                 task.cancel()
         if self._running:
             _, late = await asyncio.wait(self._running.values(), timeout=STOP_SECONDS)

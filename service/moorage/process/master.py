@@ -2,7 +2,8 @@
 
 gunicorn's own reload stops the old workers before the new have started, takes the service down if they fail, and
 replaces no crashed worker while it waits. Ours starts the new ones as candidates that take no work, and retires the
-old only once every candidate has reported that it can serve all that they can.
+old only once every candidate has reported that it can serve all that they can. The replacement for a crashed worker
+must show the same, for as long as another worker serves.
 """
 
 import errno
@@ -38,6 +39,7 @@ STOP_MARGIN_SECONDS = 20  # After the drain: the last answers, then children and
 RELOAD_MARGIN_SECONDS = 30  # For a new worker's own start, before that of its slowest server.
 STALLED_READER_SECONDS = 120
 RESPAWN_SECONDS = 1
+MAX_RESPAWN_SECONDS = 30
 
 
 class _Logger(Logger):  # type: ignore[misc]
@@ -82,9 +84,11 @@ class Master(Arbiter):  # type: ignore[misc]
         self._brief = app.brief
         self._serving: set[int] = set()
         self._candidates: set[int] = set()
+        self._replacements: set[int] = set()
         self._retiring: dict[int, float] = {}
         self._reload_deadline = 0.0
         self._spawned = 0.0
+        self._respawn_seconds = RESPAWN_SECONDS
 
     def _spawn(self, count: int, *, candidate: bool) -> set[int]:
         self._brief.candidate = candidate
@@ -113,18 +117,41 @@ class Master(Arbiter):  # type: ignore[misc]
             brief.first_start = False
         if self._candidates:
             self._judge_candidates(now)
-        if len(self._serving) < self.num_workers and now - self._spawned > RESPAWN_SECONDS:
-            self._serving |= self._spawn(self.num_workers - len(self._serving), candidate=False)
+        self._fill_vacancies(now)
         self._retiring = {pid: deadline for pid, deadline in self._retiring.items() if pid in self.WORKERS}
         for pid, deadline in self._retiring.items():
             if now > deadline:
                 self.kill_worker(pid, signal.SIGKILL)
 
+    def _working(self) -> set[str]:
+        return {name for pid in self._serving for name, works in (read_report(self._brief, pid) or {}).items() if works}
+
+    def _fill_vacancies(self, now: float) -> None:
+        self._replacements &= self.WORKERS.keys()
+        if len(self._serving) >= self.num_workers:
+            return
+        if not (working := self._working()):
+            self._retire(self._replacements, signal.SIGQUIT)  # They would wait for the store, or a slow server.
+            self._replacements = set()
+        for pid in list(self._replacements):
+            report = read_report(self._brief, pid)
+            if report is None:
+                continue
+            self._replacements.remove(pid)
+            if broken := [name for name, works in report.items() if name in working and not works]:
+                log.error("A new worker cannot serve %s, so the others go on without it", ", ".join(broken))
+                self._retire({pid}, signal.SIGQUIT)
+                self._respawn_seconds = min(2 * self._respawn_seconds, MAX_RESPAWN_SECONDS)
+            else:
+                self._serving.add(pid)
+                self._respawn_seconds = RESPAWN_SECONDS
+                self.kill_worker(pid, TAKE_WORK)
+        vacancies = self.num_workers - len(self._serving) - len(self._replacements)
+        if vacancies > 0 and now - self._spawned > (self._respawn_seconds if working else RESPAWN_SECONDS):
+            (self._replacements if working else self._serving).update(self._spawn(vacancies, candidate=bool(working)))
+
     def _judge_candidates(self, now: float) -> None:
-        reports = [read_report(self._brief, pid) for pid in self._candidates]
-        working = {
-            name for pid in self._serving for name, works in (read_report(self._brief, pid) or {}).items() if works
-        }
+        reports, working = [read_report(self._brief, pid) for pid in self._candidates], self._working()
         broken = {
             name
             for report in filter(None, reports)
@@ -149,7 +176,8 @@ class Master(Arbiter):  # type: ignore[misc]
         for pid in self._candidates:
             self.kill_worker(pid, TAKE_WORK)
         self._retire(self._serving, RETIRE)
-        self._serving, self._candidates = self._candidates, set()
+        self._retire(self._replacements, signal.SIGQUIT)
+        self._serving, self._candidates, self._replacements = self._candidates, set(), set()
         log.info("Reloaded: the old workers are finishing their calls")
 
     def _dismiss_candidates(self) -> None:

@@ -48,6 +48,8 @@ class Server(ABC):
         self.state: State = "starting"
         self.problem: str | None = None
         self.fatal = False  # The problem is one that waiting cannot cure.
+        self.retry_at = math.inf  # When a new copy should be tried, for a kind that cannot restart itself.
+        self.failed_starts = 0
         self.settled = asyncio.Event()  # The first attempt to start has ended, either way.
         self.stopping = asyncio.Event()
         self.takes_work_until = math.inf
@@ -116,7 +118,7 @@ class Server(ABC):
     def now_ready(self) -> None:
         if self.state == "failed":
             self.log.info('Server "%s" has recovered', self.name)
-        self.state, self.problem, self.fatal = "ready", None, False
+        self.state, self.problem, self.fatal, self.failed_starts = "ready", None, False, 0
         self.settled.set()
 
     def now_failed(self, problem: str, *, fatal: bool = False) -> None:

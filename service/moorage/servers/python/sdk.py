@@ -56,21 +56,20 @@ def take_apart(target: object, reference: str) -> Hosted:
 
 def _take_apart_fastmcp(target: Any) -> Hosted:
     adopt("fastmcp").setLevel(logging.getLogger("mcp").level)
-    suppress_spans = sys.modules["fastmcp.telemetry"].suppress_fastmcp_telemetry
     set_transport = sys.modules["fastmcp.server.context"].set_transport
-
-    async def untraced(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
-        with suppress_spans():
-            return await call_next(ctx)
-
     return Hosted(
         target._mcp_server,
         target._get_additional_http_routes(),
         (lambda: target.http_app(path="/mcp", host_origin_protection=False)) if target.auth else None,
         # Its authorization checks and the scope of its state both depend on the transport.
         lambda front: set_transport(front if front in ("stdio", "sse") else "streamable-http"),
-        untraced,
+        _without_fastmcp_spans,
     )
+
+
+async def _without_fastmcp_spans(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    with sys.modules["fastmcp.telemetry"].suppress_fastmcp_telemetry():
+        return await call_next(ctx)
 
 
 class _SharedCodec:
@@ -117,7 +116,9 @@ def drop_idle_tracing(hosted: Hosted) -> None:
     """A framework builds a span for each call even where nothing can record it, or where we make that span."""
     if exports("TRACES") or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         steps = hosted.kernel.middleware
-        steps[:] = [step for step in (hosted.untraced, *steps) if step and type(step) is not OpenTelemetryMiddleware]
+        steps[:] = [step for step in steps if type(step) is not OpenTelemetryMiddleware]
+        if hosted.untraced and hosted.untraced not in steps:
+            steps.insert(0, hosted.untraced)
 
 
 def has_cleanup(connection: Connection) -> bool:

@@ -28,6 +28,7 @@ from moorage.servers.python.runners import Runners
 from moorage.servers.python.shortcuts import Shortcuts
 
 CLEANUP_SECONDS = 2
+MAX_RETRY_SECONDS = 30
 
 
 class PythonServer(Server):
@@ -62,12 +63,17 @@ class PythonServer(Server):
                 if self.tasks:
                     await asyncio.wait(self.tasks, timeout=CLEANUP_SECONDS)
         except StartError as error:
-            self.now_failed(str(error), fatal=True)
+            self._lifespan_failed(str(error))
         except Exception as error:
             self.log.exception("The lifespan failed")
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            self.now_failed(f"Its lifespan raised {type(error).__name__}: {error}", fatal=True)
+            self._lifespan_failed(f"Its lifespan raised {type(error).__name__}: {error}")
+
+    def _lifespan_failed(self, problem: str) -> None:
+        self.now_failed(problem, fatal=True)
+        self.retry_at = time.monotonic() + min(2**self.failed_starts, MAX_RETRY_SECONDS)
+        self.failed_starts += 1
 
     async def _enter_lifespan(self, stack: AsyncExitStack) -> None:
         try:
