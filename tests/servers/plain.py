@@ -245,6 +245,15 @@ def start_up(quirk, path):
             except OSError:
                 sys.exit("the database is locked")
             Path(path).write_text(str(os.getpid()))
+        case "ledger":
+            with open(path, "a") as ledger:
+                ledger.write(f"{os.getpid()}\n")
+            while Path(f"{path}.hold-{len(Path(path).read_text().split())}").exists():
+                time.sleep(0.02)
+        case "slow" | "slow_lifespan":
+            if quirk == "slow_lifespan":  # The Python SDK reads its first message before it runs the lifespan.
+                sys.stdin.buffer.peek()
+            time.sleep(4)
 
 
 def main():

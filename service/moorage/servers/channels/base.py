@@ -42,3 +42,7 @@ class Channel(ABC):
     def backlog(self) -> int:
         """Bytes that the server has yet to read."""
         return 0
+
+    def has_unread_input(self) -> bool:
+        """As `backlog`, but also asks the system, where that can tell."""
+        return False

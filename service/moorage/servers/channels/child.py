@@ -1,6 +1,7 @@
 """A stdio server, run as a child in a process group of its own."""
 
 import asyncio
+import fcntl
 import functools
 import itertools
 import logging
@@ -10,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 from typing import cast
 
@@ -166,6 +168,16 @@ class Child(Channel, asyncio.SubprocessProtocol):
 
     def backlog(self) -> int:
         return self._unwritten_bytes + (self._stdin.get_write_buffer_size() if self._stdin else 0)
+
+    def has_unread_input(self) -> bool:
+        if self.backlog() or self._stdin is None:
+            return True
+        # asyncio gives a child a pipe, and uvloop a socket.
+        pipe, socket = self._stdin.get_extra_info("pipe"), self._stdin.get_extra_info("socket")
+        try:
+            return any(fcntl.ioctl(pipe or socket, termios.FIONREAD if pipe else termios.TIOCOUTQ, bytes(4)))
+        except (OSError, ValueError, TypeError):  # It has been closed, or this system cannot tell.
+            return False
 
     def close(self) -> None:
         self._closing = True

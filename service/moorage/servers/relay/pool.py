@@ -171,7 +171,8 @@ class Pool(Server):
             if self._one_for_all:
                 await asyncio.wait([instance.life])
         self._modern = finding.modern
-        self.now_ready()
+        if not self._one_for_all:  # That is ready once its one instance has shaken hands.
+            self.now_ready()
         self._replenish()
         return None
 
