@@ -1,6 +1,7 @@
 """A connection to one running copy of a server."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Protocol
 
 from moorage.config.targets import ServerSpec
@@ -22,6 +23,7 @@ class CannotStart(Exception):
 
 class Channel(ABC):
     group: int | None = None  # The process group, where the server runs on this machine.
+    on_turned_away: Callable[[], None] | None = None  # A message was refused as the other era would refuse it.
 
     def __init__(self, spec: ServerSpec) -> None:
         self.chatter = Chatter(spec)

@@ -42,7 +42,8 @@ class Remote:
         except ValueError as error:
             raise StartError(f"Its URL is not valid: {error}.") from None
         self.name = spec.name
-        self.sse = spec.sse or self.url.path.rstrip("/").endswith("/sse")
+        self.said_to_be_sse = spec.sse or self.url.path.rstrip("/").endswith("/sse")
+        self.sse = self.said_to_be_sse
         self.limit = settings.max_result_bytes
         proxies = {} if urllib.request.proxy_bypass(self.url.host or "") else urllib.request.getproxies()
         self._session = aiohttp.ClientSession(

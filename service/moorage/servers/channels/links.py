@@ -14,6 +14,7 @@ from moorage.protocol.wire import Json
 from moorage.servers.channels.http import NETWORK_ERRORS, Remote, decoded, events_in
 
 EVENT_STREAM = "text/event-stream"
+NOT_SPOKEN_HERE = (400, 404, 405)
 RESUME_ATTEMPTS = 5
 RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 30
@@ -82,8 +83,11 @@ class _Link:
 
 
 class StreamableLink(_Link):
-    def __init__(self, remote: Remote, headers: dict[str, str], deliver: Deliver) -> None:
+    def __init__(
+        self, remote: Remote, headers: dict[str, str], deliver: Deliver, turned_away: Callable[[], None]
+    ) -> None:
         super().__init__(remote, headers | {"accept": f"application/json, {EVENT_STREAM}"}, deliver)
+        self._turned_away = turned_away
 
     async def exchange(self, message: Json, headers: dict[str, str]) -> Json | None:
         """Sends a message. For a request, delivers its events and returns its answer."""
@@ -114,6 +118,8 @@ class StreamableLink(_Link):
         error = wire.member(body, "error")
         if "mcp-session-id" in self._headers:
             await self._check_session(response.status, body, request_id)
+        if response.status in NOT_SPOKEN_HERE:
+            self._turned_away()
         if error and request_id is not None and body.get("id") == request_id and response.status in (400, 404):
             return dict(body)
         raise Rejected(response.status, self._remote.refused(response))
@@ -219,6 +225,8 @@ class SseLink(_Link):
         failure = remote.broke(ConnectionError())
         try:
             async with await remote.send("GET", self._headers | {"accept": EVENT_STREAM}) as response:
+                if response.status in NOT_SPOKEN_HERE:
+                    remote.sse = remote.said_to_be_sse  # It may have moved on to Streamable HTTP.
                 if response.status != 200 or response.content_type != EVENT_STREAM:
                     raise remote.refused(response)
                 async for event in events_in(response, remote.limit):

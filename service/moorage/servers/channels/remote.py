@@ -16,9 +16,15 @@ from moorage.protocol.paging import all_tools
 from moorage.protocol.wire import Json
 from moorage.servers.channels.base import Channel, Receiver
 from moorage.servers.channels.http import NETWORK_ERRORS, Remote
-from moorage.servers.channels.links import MAX_RETRY_SECONDS, Forgotten, Rejected, SseLink, StreamableLink
+from moorage.servers.channels.links import (
+    MAX_RETRY_SECONDS,
+    NOT_SPOKEN_HERE,
+    Forgotten,
+    Rejected,
+    SseLink,
+    StreamableLink,
+)
 
-NOT_SPOKEN_HERE = (400, 404, 405)
 MAX_SETUP = 10_000
 _FAILURES = (HostError, Rejected, Forgotten, ValueError, *NETWORK_ERRORS)
 
@@ -102,7 +108,11 @@ class RemoteChannel(Channel):
     def _new_link(self) -> StreamableLink | SseLink:
         if self._remote.sse:
             return SseLink(self._remote, self._headers, self._receiver.receive, self._spawn)
-        return StreamableLink(self._remote, self._headers, self._receiver.receive)
+        return StreamableLink(self._remote, self._headers, self._receiver.receive, self._turned_away)
+
+    def _turned_away(self) -> None:
+        if self.on_turned_away:
+            self.on_turned_away()
 
     async def _exchange_in_session(self, message: Json) -> Json | None:
         method = message.get("method")
@@ -201,6 +211,7 @@ class RemoteChannel(Channel):
     async def _exchange_modern(self, message: Json) -> Json | None:
         unknown = wire.error_reply(message["id"], {"code": METHOD_NOT_FOUND, "message": "Method not found"})
         if self._remote.sse:
+            self._turned_away()
             return unknown
         link = self._new_link()
         try:

@@ -95,11 +95,11 @@ class Exclusive(Dialect):
         instance: Instance,
         on_established: Callable[[Instance], None],
         session: Session,
-        on_refused: Callable[[Call], None] | None,
+        translates: Callable[[Call, Json], bool],
     ) -> None:
         super().__init__(instance, on_established)
         self._session = session
-        self._on_refused = on_refused
+        self._translates = translates  # Whether another dialect takes over a handshake that got this error.
 
     def sessions(self) -> list[Session]:
         return [self._session]
@@ -113,8 +113,8 @@ class Exclusive(Dialect):
 
     def _handshake_answered(self, job: Job, outcome: Outcome) -> None:
         assert job.call
-        if result_of(outcome) is None and self._on_refused and not isinstance(outcome, HostError):
-            self._on_refused(job.call)
+        error = wire.member(outcome, "error")
+        if result_of(outcome) is None and not isinstance(outcome, HostError) and self._translates(job.call, error):
             return
         settle(job.call, outcome)
         if not isinstance(outcome, HostError):

@@ -9,6 +9,7 @@ from moorage.protocol.errors import INVALID_PARAMS
 from moorage.protocol.wire import Json
 
 RESOURCE_NOT_FOUND = -32002
+UNSUPPORTED_VERSION = -32022
 OUR_NAME = {"name": "moorage", "version": __version__}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 SESSION_ONLY_METHODS = frozenset(

@@ -72,7 +72,7 @@ class Instance:
             self.end(str(error))
         finally:
             await self.channel.clean_up()
-            self.dialect = None
+            self.dialect = self.channel.on_turned_away = None
 
     def expect_handshake(self) -> None:
         seconds, self.wanted = self.server.start_timeout, time.monotonic()

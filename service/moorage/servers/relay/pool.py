@@ -18,6 +18,8 @@ from moorage.servers.base import Server
 from moorage.servers.channels.base import CannotStart, Channel
 from moorage.servers.channels.child import Child, locate
 from moorage.servers.relay.dialect import Exclusive
+from moorage.servers.relay.doubts import Doubts
+from moorage.servers.relay.eras import UNSUPPORTED_VERSION
 from moorage.servers.relay.instance import Instance
 from moorage.servers.relay.new_server import NewServer
 from moorage.servers.relay.old_server import OldServer
@@ -74,6 +76,7 @@ class Pool(Server):
         self._spares = Backoff()
         self._crashes: dict[Hashable, Backoff] = {}
         self._last_crash: str | None = None
+        self._doubts = Doubts(self._era_changed)
         self._needs_probe = asyncio.Event()
         self._prober: asyncio.Task[None] | None = None
         self._running = False
@@ -244,17 +247,32 @@ class Pool(Server):
             self._make_room(caller)
             instance = self._launch(delay, caller)
         self._instances[key], self._keys[instance] = instance, key
+        instance.channel.on_turned_away = lambda: self._doubt_era(instance, caller)
         if isinstance(key, Session):
-            on_refused = (lambda call: self._translate_instead(instance, call)) if self._modern else None
-            Exclusive(instance, self._established, key, on_refused)
+            Exclusive(instance, self._established, key, lambda call, error: self._translates(instance, call, error))
         else:
             members = self._members if self._one_for_all else {}
             (NewServer if self._modern else OldServer)(instance, self._established, members)
         return instance
 
-    def _translate_instead(self, instance: Instance, call: Call) -> None:
-        """The server speaks only 2026-07-28."""
-        NewServer(instance, self._established, {}).start(call)
+    def _translates(self, instance: Instance, call: Call, error: Json) -> bool:
+        if not self._modern and error.get("code") != UNSUPPORTED_VERSION:
+            return False
+        NewServer(instance, self._established, {}).start(call)  # The server speaks only 2026-07-28.
+        return True
+
+    def _doubt_era(self, instance: Instance, caller: str | None) -> None:
+        is_expected = self._modern and isinstance(instance.dialect, Exclusive) and not instance.established
+        if not is_expected and not instance.ended:
+            self._doubts.check(instance, lambda: self._launch(caller=caller))
+
+    def _era_changed(self, instance: Instance, modern: bool) -> None:
+        if self._modern not in (None, modern):
+            self.log.warning('Server "%s" now speaks the other era of the protocol', self.name)
+            self._modern = modern
+        if isinstance(instance.dialect, NewServer) != modern:
+            self._retire(instance, "its server now speaks the other era of the protocol")
+            self._replenish()
 
     def _make_room(self, caller: str | None) -> None:
         if self._spare and len(self._instances) + 1 >= self._cap:
@@ -269,7 +287,7 @@ class Pool(Server):
             raise busy(f'Server "{self.name}" is at its limit of {self._cap} instances. {advice}', retry_after=5)
 
     def _retire(self, instance: Instance, why: str) -> None:
-        for session in instance.dialect.sessions() if instance.dialect else ():
+        for session in instance.dialect.sessions() if instance.dialect and not self._one_for_all else ():
             session.lose(why)
         instance.end()
 

@@ -22,12 +22,12 @@ async def probe(instance: Instance, *, discover: bool, always_shake_hands: bool)
     """Raises StartError."""
     instance.expect_handshake()
     discovery = await _discover(instance) if discover else None
-    if discovery and discovery.done() and (_is_modern(discovery.result()) or not always_shake_hands):
-        return Finding(_is_modern(discovery.result()), untouched=True)
+    if discovery and discovery.done() and (is_modern(discovery.result()) or not always_shake_hands):
+        return Finding(is_modern(discovery.result()), untouched=True)
     handshake = await instance.ask("initialize", eras.our_handshake(roots=False))
     if result_of(handshake) is None and discovery:
         await asyncio.wait([discovery], timeout=SILENCE_SECONDS)
-    if discovery and discovery.done() and not instance.ended and _is_modern(discovery.result()):
+    if discovery and discovery.done() and not instance.ended and is_modern(discovery.result()):
         return Finding(modern=True, untouched=False)
     if result_of(handshake) is None:
         raise StartError(why_not(instance, handshake))
@@ -51,7 +51,7 @@ async def _wait_once_read(instance: Instance, answer: asyncio.Future[Outcome], s
     await asyncio.wait([answer], timeout=seconds)
 
 
-def _is_modern(outcome: Outcome) -> bool:
+def is_modern(outcome: Outcome) -> bool:
     if isinstance(outcome, HostError):
         raise StartError(str(outcome))
     versions = wire.member(outcome, "result").get("supportedVersions")
