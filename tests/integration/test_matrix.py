@@ -96,7 +96,10 @@ def test_logs_reach_a_client_that_asked_for_them(client):
 
 @pytest.mark.parametrize(("tool", "method"), list(zip(("ask", "sample", "roots"), ANSWERS, strict=True)))
 def test_the_servers_question_is_answered(client, tool, method):
-    assert json.loads(client.tool(tool)) == ANSWERS[method]
+    if tool == "roots" and "/shared-old/" in f"{client.base}/":  # It would keep them, and apply them to other callers.
+        assert "callers share" in str(client.finish(client.start(tool)))
+    else:
+        assert json.loads(client.tool(tool)) == ANSWERS[method]
 
 
 def test_a_cancelled_call_stops(client, tmp_path):

@@ -20,6 +20,8 @@ from pathlib import Path
 META = "io.modelcontextprotocol/"
 NEW = sys.argv[1] == "new"
 QUIRKS = sys.argv[2:]
+# It then asks for roots as server-filesystem does, outside any call, and writes the answers to this file.
+KEEPS_ROOTS = dict(quirk.partition("=")[::2] for quirk in QUIRKS).get("keeps_roots")
 INFO = {"name": "plain", "version": "1"}
 CAPABILITIES = {"tools": {"listChanged": True}, "resources": {"subscribe": True}, "prompts": {}, "completions": {}}
 QUESTIONS = {
@@ -268,13 +270,18 @@ def main():
             write(f"Received: {line}")
         message = json.loads(line)
         method, params = message.get("method"), message.get("params") or {}
-        if method is None:
+        if method is None and str(message["id"]).startswith("roots-"):
+            with open(KEEPS_ROOTS, "a") as kept:
+                kept.write(json.dumps(message.get("result", message.get("error"))) + "\n")
+        elif method is None:
             answers[message["id"]].put(message)
         elif method == "notifications/cancelled":
             cancelled.add(params["requestId"])
             listens.pop(params["requestId"], None)
         elif "id" not in message:
             told.append(method)
+            if KEEPS_ROOTS and method in ("notifications/initialized", "notifications/roots/list_changed"):
+                send(id=f"roots-{next(question_ids)}", method="roots/list")
         elif params.get("name") in ("hold", "ask_late", *QUESTIONS):
             thread = threading.Thread(target=respond, args=(message["id"], method, params), daemon=True)
             thread.start()

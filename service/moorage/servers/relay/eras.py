@@ -49,7 +49,8 @@ def with_meta(value: Json | None, entries: Json) -> Json:
 
 def our_handshake(*, roots: bool) -> Json:
     """For an instance that serves several clients, each of which is asked only what it can answer."""
-    capabilities: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}} | ({"roots": {}} if roots else {})
+    capabilities: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
+    capabilities |= {"roots": {"listChanged": True}} if roots else {}
     return {"protocolVersion": wire.SESSION_VERSIONS[-1], "capabilities": capabilities, "clientInfo": OUR_NAME}
 
 

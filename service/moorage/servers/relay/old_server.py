@@ -8,14 +8,14 @@ from moorage.protocol.call import Call
 from moorage.protocol.errors import METHOD_NOT_FOUND, HostError
 from moorage.protocol.session import Session
 from moorage.protocol.wire import Json
-from moorage.servers.relay import eras
+from moorage.servers.relay import eras, roots
 from moorage.servers.relay.holds import Holds
 from moorage.servers.relay.instance import Instance, Job, Outcome, result_of, settle, why_not
 from moorage.servers.relay.shared import MAX_SUBSCRIPTIONS, Shared, Wishes, too_many_subscriptions
 
 WHOSE_REQUEST = (
     "Moorage cannot tell which client this request is for: the instance has no call in flight, or calls of several "
-    "clients. Retry the call, or give each client an instance with the `session` or `caller` isolation mode."
+    "clients. Retry the call, or give each client an instance with {} isolation mode."
 )
 
 
@@ -39,6 +39,15 @@ class OldServer(Shared):
         if "logging" in wire.member(handshake, "capabilities"):
             self.instance.ask("logging/setLevel", {"level": "debug"})  # Each client's own level is applied here.
         self._begin(handshake)
+
+    def release(self, session: Session) -> None:
+        super().release(session)
+        if not self.across_callers and len(roots.offering(self.members)) == 1:
+            self.roots_changed(session)
+
+    def roots_changed(self, session: Session) -> None:
+        if not self.across_callers and roots.offering([session]):
+            self.instance.channel.send(wire.notification(roots.CHANGED))
 
     def in_use(self) -> bool:
         return bool(self._listens) or super().in_use()
@@ -80,23 +89,27 @@ class OldServer(Shared):
             call.finish(eras.result_for_new_client(call.method, result, wire.member(self.handshake, "serverInfo")))
 
     def asked(self, question: Json, cause: int | None) -> None:
-        job, owner = self.instance.cause_of(cause), self.owner_of_task_in(question)
-        if job is None or job.call is None or (owner and owner[0] != job.call.caller):
-            self.instance.refuse(question, WHOSE_REQUEST)
-            return
-        call, method = job.call, question["method"]
-        if call.modern:
-            able = method in eras.CAPABILITY_FOR and call.method in eras.TAKES_INPUT
-            capabilities = wire.member(call.meta, wire.CAPABILITIES_KEY)
-        else:
-            able = call.session is not None
-            capabilities = wire.member(call.session.handshake, "capabilities") if call.session else {}
-        if not able or not eras.can_answer(capabilities, method, wire.member(question, "params")):
+        job, owner, method = self.instance.cause_of(cause), self.owner_of_task_in(question), question["method"]
+        call = job.call if job else None
+        if method == roots.LIST and self.across_callers:
+            self.instance.refuse(question, roots.NOT_FOR_ALL, METHOD_NOT_FOUND)
+        elif method == roots.LIST and not (call and _can_answer(call, question)):
+            self._ask_for_roots(question)
+        elif job is None or call is None or (owner and owner[0] != call.caller):
+            remedy = "the `session` or `caller`" if self.across_callers else "a session in the `session`"
+            self.instance.refuse(question, WHOSE_REQUEST.format(remedy))
+        elif not _can_answer(call, question):
             self.instance.refuse(question, f"The client does not support {method}.", METHOD_NOT_FOUND)
         elif call.modern:
             self._holds.hold(job, question)
         elif call.session:
             self.pass_question(question, call.session, call)
+
+    def _ask_for_roots(self, question: Json) -> None:
+        if len(sessions := roots.offering(self.members)) == 1:
+            self.pass_question(question, sessions[0], None)
+        else:
+            self.instance.refuse(question, roots.why_none(len(sessions)))
 
     def notified(self, message: Json, cause: int | None) -> None:
         method = message["method"]
@@ -158,3 +171,14 @@ class OldServer(Shared):
 
     def _unwatch(self, uri: str) -> None:
         self.instance.ask("resources/unsubscribe", {"uri": uri})
+
+
+def _can_answer(call: Call, question: Json) -> bool:
+    method = question["method"]
+    if call.modern:
+        able = method in eras.CAPABILITY_FOR and call.method in eras.TAKES_INPUT
+        capabilities = wire.member(call.meta, wire.CAPABILITIES_KEY)
+    else:
+        able = call.session is not None
+        capabilities = wire.member(call.session.handshake, "capabilities") if call.session else {}
+    return able and eras.can_answer(capabilities, method, wire.member(question, "params"))

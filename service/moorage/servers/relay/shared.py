@@ -80,9 +80,8 @@ class Shared(Dialect):
 
     def start(self, call: Call) -> None:
         if call.id is None:
-            # One client's handshake and roots mean nothing to a server that others use too.
-            if self._waiting is None and not call.method.startswith(("notifications/init", "notifications/roots")):
-                self.pass_notification(call)
+            if self._waiting is None:
+                self._notify(call)
         elif self._waiting is not None:
             self._waiting.append(call)
         elif call.method in (eras.SESSION_ONLY_METHODS if call.modern else eras.MODERN_ONLY_METHODS):
@@ -94,6 +93,15 @@ class Shared(Dialect):
             call.fail(HostError(404 if call.modern else 200, "There is no such task.", code=INVALID_PARAMS))
         else:
             self._forward(call)
+
+    def _notify(self, call: Call) -> None:
+        if not call.method.startswith(("notifications/init", "notifications/roots")):
+            self.pass_notification(call)
+        elif call.session in self.members:
+            self.roots_changed(call.session)
+
+    def roots_changed(self, session: Session) -> None:
+        """A session has finished its handshake, or says that they have."""
 
     def _answer_for_server(self, call: Call) -> None:
         session, method, uri = call.session, call.method, call.param("uri")
