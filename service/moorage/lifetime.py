@@ -1,9 +1,11 @@
 """A process's signals and its exit, where hosted code may fork and start threads."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable
 
@@ -28,6 +30,29 @@ def handle_signals(handler: Callable[[int], object], *numbers: int) -> None:
         after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers),
         after_in_child=forget,
     )
+
+
+def contain_forks(port: int) -> None:
+    """A fork by `multiprocessing` inherits our sockets, and would keep them open after we had closed them or died."""
+    import multiprocessing.util
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    def in_fork(_: object) -> None:
+        with open(os.devnull) as nothing:
+            for descriptor in map(int, os.listdir("/dev/fd")):
+                with (
+                    contextlib.suppress(OSError),
+                    socket.fromfd(descriptor, socket.AF_INET6, socket.SOCK_STREAM) as copy,
+                ):
+                    if copy.getsockname()[1:2] == (port,):
+                        os.dup2(nothing.fileno(), descriptor, inheritable=False)  # Its number stays taken.
+        threading.Thread(target=exit_with_parent, daemon=True).start()
+
+    multiprocessing.util.register_after_fork(contain_forks, in_fork)
 
 
 def exit_soon(status: int) -> None:

@@ -91,6 +91,13 @@ def configure(settings: Settings) -> None:
         adopt(name).setLevel(max(logging.WARNING, logging.root.level))
 
 
+def revive() -> None:
+    """A hosted server's `dictConfig` switches off every logger that it does not name."""
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if isinstance(logger, logging.Logger) and name.startswith(("moorage", "gunicorn", "uvicorn")):
+            logger.disabled = False
+
+
 def adopt(name: str) -> logging.Logger:
     """Makes a library that set up its own output log through ours."""
     logger = logging.getLogger(name)

@@ -3,14 +3,15 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from tests.cluster.deployments import node, readiness, wait_for_workers
 from tests.support.client import Client, stdio
 from tests.support.host import run, serve, wait_for
-from tests.support.targets import entry, plain, serve_all, statuses
+from tests.support.targets import entry, is_running, plain, serve_all, statuses, write_config
 
-UNRULY = "tests.servers.unruly:server"
+UNRULY = "tests/servers/unruly.py:server"
 LINGERING = {"LINGERING_THREAD": 1}
 
 
@@ -21,6 +22,15 @@ def test_a_signal_to_a_tools_fork_reaches_only_the_fork():
             assert {client.tool("terminate_a_fork") for _ in range(10)} == {f"-{signal.SIGTERM:d}"}
             assert client.tool("pid") == pid
         assert readiness(host) == 200
+
+
+def test_a_tools_fork_holds_no_client_connection_and_goes_with_its_worker():
+    with serve(UNRULY, "--isolation", "stateless") as host:
+        client = Client("stateless", host.url)
+        fork = psutil.Process(int(client.tool("leave_a_fork")))
+        assert fork.net_connections("tcp") == []
+        fork.parent().kill()
+        wait_for(lambda: not is_running(fork.pid))
 
 
 @pytest.mark.parametrize("order", [signal.SIGTERM, signal.SIGINT])
@@ -44,6 +54,26 @@ def test_a_lifespan_that_failed_is_tried_again(tmp_path):
         outage.unlink()
         wait_for(lambda: statuses(host)["app"]["state"] == "ready", 60)
         assert Client("sessions", f"{host.url}/app").tool("pid")
+
+
+def test_a_refused_edit_and_a_failed_reload_stay_refused_after_a_crash(tmp_path):
+    app = {"python": UNRULY, "isolation": "stateless"}
+    with node(tmp_path, {"app": app}, 1) as host:
+        write_config(tmp_path / "mcp.json", {"app": app, "added": app})
+        host.logged("Applied the edited")
+        assert Client("stateless", f"{host.url}/added").tool("pid")
+        # The first crash shows that the master has read the good edit, before the file is overwritten.
+        for slip in (None, {"python": "absent.py:server"}):
+            if slip:
+                write_config(tmp_path / "mcp.json", {"app": slip})
+                host.logged("The edit was not applied")
+                host.process.send_signal(signal.SIGHUP)
+                host.logged("The reload failed")
+            (worker,) = wait_for_workers(host, 1)
+            os.kill(worker, signal.SIGKILL)
+            wait_for(lambda worker=worker: not is_running(worker) and wait_for_workers(host, 1))
+        assert statuses(host).keys() == {"app", "added"}
+        assert Client("stateless", f"{host.url}/app").tool("pid")
 
 
 def test_a_crashed_workers_replacement_takes_no_call_until_it_can_serve(tmp_path):

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from tests.support.client import HTTP_FRONTS, Client, Response, bearer, handshake, refusal, request, text_of
-from tests.support.host import run
-from tests.support.targets import remote, serve_all, statuses
+from tests.support.host import run, wait_for
+from tests.support.targets import remote, serve_all, statuses, write_config
 
 GUARDED = ["sdk_guarded", "fast_guarded"]
 KINDS = ["low", "fast", *GUARDED]
@@ -98,12 +98,25 @@ def test_a_failing_lifespan_is_reported_and_the_other_servers_serve(host):
     assert host.answers("/ready")
 
 
+@pytest.mark.parametrize("kind", ["low", "fast"])
+def test_a_lifespan_lasts_for_as_long_as_any_entry_serves_its_object(kind, tmp_path):
+    ledger, app = tmp_path / "ledger", {"python": f"tests.servers.objects:{kind}"}
+    with serve_all({"first": app}, {"LIFESPAN_LEDGER": ledger}) as host:
+        old = Client("sessions", f"{host.url}/first")
+        write_config(host.config, {"renamed": app})
+        wait_for(lambda: old.ping() == 404)
+        assert what_two_callers_see("sessions", f"{host.url}/renamed")
+        assert ledger.read_text().splitlines() == [f"{kind} started"]
+    assert ledger.read_text().splitlines() == [f"{kind} started", f"{kind} stopped"]
+
+
 SOURCES = {
     "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP()": "-- python {file}",
     "from mcp.server import Server\nmcp = Server('old')\nmcp.list_tools()": "-- python {file}",
     "from mcp import McpError": "-- python {file}",
     "from mcp.server import MCPServer\napp = MCPServer()": "Did you mean {file}:app?",
     "from mcp.server import MCPServer\nmcp = MCPServer()\nmcp.run()": "if __name__",
+    "import asyncio\nasyncio.run(asyncio.sleep(0))": "in its lifespan",
     "mcp = 3": "not a server",
     "import absent_package": "{file}:1",
     "import sys\nsys.exit('no token')": "no token",

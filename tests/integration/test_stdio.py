@@ -15,6 +15,25 @@ CHILD = ["--", *plain()]
 ADD = request(1, "tools/call", {"name": "add", "arguments": {"a": 2, "b": 3}})
 
 
+FAILS_LATER = """
+import asyncio, contextlib
+from mcp.server import MCPServer
+was_cut = asyncio.Event()
+async def watch():
+    await was_cut.wait()
+    raise ConnectionError("the link was cut")
+@contextlib.asynccontextmanager
+async def lifespan(_):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(watch())
+        yield
+mcp = MCPServer(lifespan=lifespan)
+@mcp.tool()
+async def cut():
+    was_cut.set()
+"""
+
+
 def lines(*messages):
     return "".join(json.dumps(message) + "\n" for message in messages)
 
@@ -59,6 +78,14 @@ def test_a_tool_stuck_in_a_thread_does_not_hold_up_the_exit(tmp_path):
         wait_for(lambda: "now stuck" in process.log())
         process.terminate()
         assert process.wait(WAIT) == 0
+
+
+def test_it_exits_and_says_why_when_a_lifespan_fails_later(tmp_path):
+    (tmp_path / "late.py").write_text(FAILS_LATER)
+    with stdio(f"{tmp_path}/late.py:mcp") as process, Client("stdio", process) as client:
+        client.start("cut")
+        assert process.wait(WAIT) == 1
+        assert "the link was cut" in process.log() and "recovered" not in process.log()
 
 
 def test_it_exits_when_nobody_reads_its_output():

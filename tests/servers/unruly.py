@@ -1,14 +1,21 @@
-"""A server whose code forks, leaves threads running, and needs a database that may be down."""
+"""A server that acts as if the process were its own, and needs a database that may be down."""
 
+import argparse
 import contextlib
+import logging.config
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from pathlib import Path
 
 from mcp.server import MCPServer
 
+argparse.ArgumentParser().parse_args()
+logging.config.dictConfig({"version": 1})
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+os.chdir(Path(__file__).parent)
 if "LINGERING_THREAD" in os.environ:
     threading.Thread(target=threading.Event().wait).start()
 
@@ -16,7 +23,7 @@ if "LINGERING_THREAD" in os.environ:
 @contextlib.asynccontextmanager
 async def lifespan(_):
     if Path(os.environ.get("OUTAGE", "/absent")).exists():
-        raise ConnectionError("the database is down")
+        sys.exit("the database is down")
     yield
 
 
@@ -31,6 +38,16 @@ def terminate_a_fork() -> int:
     fork.join(10)
     fork.kill()
     return fork.exitcode or 0
+
+
+@server.tool()
+def leave_a_fork() -> int:
+    context = multiprocessing.get_context("fork")
+    started = context.Event()
+    fork = context.Process(target=lambda: (started.set(), signal.pause()))
+    fork.start()
+    started.wait()
+    return fork.pid or 0
 
 
 @server.tool()

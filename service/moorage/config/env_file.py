@@ -1,5 +1,6 @@
 """`.env`, which fills the gaps in the environment."""
 
+import functools
 import os
 import re
 
@@ -8,6 +9,7 @@ from moorage.protocol.errors import StartError
 _SETTING = re.compile(r"(MOORAGE_|OTEL_|WORK_DIR).*|MCP_TRANSPORT|MCP_LOG_LEVEL|PORT")
 
 _filled: set[str] = set()
+_absolute = functools.cache(os.path.abspath)  # A hosted server may change the current folder.
 
 
 def load(*, again: bool = False) -> None:
@@ -15,9 +17,9 @@ def load(*, again: bool = False) -> None:
     from dotenv import dotenv_values  # Not paid for at each start of `moorage stdio`.
 
     named = os.environ.get("MOORAGE_ENV_FILE")
-    if named and not os.path.exists(named):
+    path = _absolute(named or ".env")
+    if named and not os.path.exists(path):
         raise StartError(f"MOORAGE_ENV_FILE names {named}, which does not exist.")
-    path = named or ".env"
     try:
         values = dotenv_values(path, encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:

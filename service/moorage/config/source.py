@@ -1,5 +1,6 @@
 """Where the list of servers comes from: the command line, or a file that may be edited while we run."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,7 @@ class Source:
     """One server, from the command line."""
 
     policy: Policy | None = None
+    edition = ""  # Names the state of the file that was last read.
 
     def __init__(self, specs: list[ServerSpec]) -> None:
         self._specs = specs
@@ -30,8 +32,12 @@ class Source:
         """Raises StartError."""
         env_file.load(again=True)
 
-    def on_change(self, apply: Apply, *, quietly: bool = False) -> None:
-        """Applies the servers, if they have been edited since they were last read. `apply` may raise StartError."""
+    def on_change(self, apply: Apply) -> bool:
+        """Returns whether the servers were edited, and applied. `apply` may refuse them with StartError."""
+        return False
+
+    def catch_up(self, edition: str | None) -> None:
+        """Reads the file again if it is now that edition."""
 
     def one(self, name: str | None) -> ServerSpec:
         specs = self.read()
@@ -45,20 +51,20 @@ class Source:
 class FileSource(Source):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._seen = self._applied = self._stamp()
+        self._seen = self.edition = self._stamp()
         self._parse()
         if not self._specs:
             raise StartError(f"{path} has no enabled servers.")
 
-    def _stamp(self) -> object:
+    def _stamp(self) -> str:
         try:
             status = self._path.stat()
         except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
+            return ""
+        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
     def reread(self) -> None:
-        self._seen = self._applied = self._stamp()
+        self._seen = self.edition = self._stamp()
         super().reread()
         self._parse()
 
@@ -68,20 +74,24 @@ class FileSource(Source):
         document = file.read(self._path)
         self.policy, self._specs = callers.load(self._path, document, file.servers(self._path, document))
 
-    def on_change(self, apply: Apply, *, quietly: bool = False) -> None:
+    def on_change(self, apply: Apply) -> bool:
         stamp, before = self._stamp(), self._seen
         self._seen = stamp
-        if stamp == self._applied or stamp != before:  # An editor may still be writing it.
-            return
+        if stamp == self.edition or stamp != before:  # An editor may still be writing it.
+            return False
         try:
             self.reread()
             apply(self._specs, self.policy)
         except StartError as error:
-            if not quietly:
-                log.error("The edit was not applied, and the old configuration stays. %s", error)
-        else:
-            if not quietly:
-                log.info("Applied the edited %s", self._path)
+            log.error("The edit was not applied, and the old configuration stays. %s", error)
+            return False
+        log.info("Applied the edited %s", self._path)
+        return True
+
+    def catch_up(self, edition: str | None) -> None:
+        if self.edition != edition == self._stamp():
+            with contextlib.suppress(StartError):
+                self.reread()
 
 
 def choose(settings: Settings, target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> Source:

@@ -112,14 +112,14 @@ class Catalog:
     def apply(self, specs: Sequence[ServerSpec]) -> None:
         """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops.
 
-        Raises StartError, and changes nothing, if a server that works would give way to one that cannot.
+        Raises StartError, and changes nothing, if a server that has not failed would give way to one that cannot.
         """
         servers = {}
         for spec in specs:
             server = known = self.servers.get(spec.name)
             if server is None or server.spec != spec or server.fatal:
                 server = _build(spec, self._settings, self._leased, alone=len(specs) == 1)
-                if known and known.state == "ready" and (problem := _why_hopeless(server)):
+                if known and known.state != "failed" and (problem := _why_hopeless(server)):
                     raise StartError(f'Server "{spec.name}": {problem}')
             servers[spec.name] = server
         self._install(servers)

@@ -161,6 +161,7 @@ async def serve(spec: ServerSpec, settings: Settings, stdin: BinaryIO, stdout: B
 
     host = Host(settings)
     host.start([spec])
+    host.chores.append(lambda: stop.set() if host.catalog.servers[spec.name].fatal else None)
     telemetry = Telemetry(host)
     conversation = asyncio.create_task(_converse(host, stdin, output))
     conversation.add_done_callback(lambda _: stop.set())

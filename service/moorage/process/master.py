@@ -6,6 +6,7 @@ old only once every candidate has reported that it can serve all that they can. 
 must show the same, for as long as another worker serves.
 """
 
+import copy
 import errno
 import fcntl
 import logging
@@ -27,7 +28,7 @@ from moorage.access.keys import Keys
 from moorage.config.otel import exports
 from moorage.config.settings import Settings
 from moorage.config.source import Source
-from moorage.process.orders import RETIRE, TAKE_WORK, Brief, read_report
+from moorage.process.orders import RETIRE, TAKE_WORK, Brief, read_edition, read_report
 from moorage.protocol.errors import StartError
 from moorage.store.embedded import open_database
 from moorage.telemetry.snapshots import fold
@@ -86,6 +87,7 @@ class Master(Arbiter):  # type: ignore[misc]
         self._candidates: set[int] = set()
         self._replacements: set[int] = set()
         self._retiring: dict[int, float] = {}
+        self._proposed = app.brief.source  # What the candidates were given.
         self._reload_deadline = 0.0
         self._spawned = 0.0
         self._respawn_seconds = RESPAWN_SECONDS
@@ -97,21 +99,24 @@ class Master(Arbiter):  # type: ignore[misc]
 
     def reload(self) -> None:
         self._dismiss_candidates()
+        in_force, self._proposed = self._brief.source, copy.copy(self._brief.source)
         try:
-            self._brief.source.reread()
+            self._proposed.reread()
         except StartError as error:
             log.error("The reload failed, and the old workers stay. %s", error)
             return
         log.info("Reloading")
         self._brief.first_start = False
         usual = self._brief.settings.start_timeout_seconds
-        longest = max((spec.start_timeout_seconds or usual for spec in self._brief.source.read()), default=usual)
+        longest = max((spec.start_timeout_seconds or usual for spec in self._proposed.read()), default=usual)
         self._reload_deadline = time.monotonic() + longest + RELOAD_MARGIN_SECONDS
+        self._brief.source = self._proposed
         self._candidates = self._spawn(self.num_workers, candidate=True)
+        self._brief.source = in_force
 
     def manage_workers(self) -> None:
         brief, now = self._brief, time.monotonic()
-        brief.source.on_change(lambda *_: None, quietly=True)  # So that a replacement starts on the latest good file.
+        brief.source.catch_up(read_edition(brief))  # So that a replacement starts on the latest good file.
         self._serving &= self.WORKERS.keys()
         if brief.first_start and any(any((read_report(brief, pid) or {}).values()) for pid in self._serving):
             brief.first_start = False
@@ -175,6 +180,7 @@ class Master(Arbiter):  # type: ignore[misc]
     def _promote_candidates(self) -> None:
         for pid in self._candidates:
             self.kill_worker(pid, TAKE_WORK)
+        self._brief.source = self._proposed
         self._retire(self._serving, RETIRE)
         self._retire(self._replacements, signal.SIGQUIT)
         self._serving, self._candidates, self._replacements = self._candidates, set(), set()

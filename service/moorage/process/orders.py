@@ -1,5 +1,6 @@
 """What the master and its workers tell each other."""
 
+import contextlib
 import json
 import os
 import signal
@@ -24,12 +25,29 @@ class Brief:
     candidate: bool = False
 
 
+def _tell_master(path: Path, text: str) -> None:
+    draft = path.with_name(f"{os.getpid()}.draft")
+    draft.write_text(text)
+    draft.replace(path)
+    os.kill(os.getppid(), signal.SIGCHLD)  # Wakes it.
+
+
+def write_edition(brief: Brief) -> None:
+    """Which edit of the config file was applied last. Only a worker can tell whether one works."""
+    with contextlib.suppress(OSError):
+        _tell_master(brief.run_dir / "edition", brief.source.edition)
+
+
+def read_edition(brief: Brief) -> str | None:
+    try:
+        return (brief.run_dir / "edition").read_text()
+    except FileNotFoundError:
+        return None
+
+
 def write_report(brief: Brief, working: dict[str, bool]) -> None:
     """Which servers this worker can serve."""
-    draft = brief.run_dir / f"{os.getpid()}.draft"
-    draft.write_text(json.dumps(working))
-    draft.replace(draft.with_suffix(".report"))
-    os.kill(os.getppid(), signal.SIGCHLD)  # Wakes the master.
+    _tell_master(brief.run_dir / f"{os.getpid()}.report", json.dumps(working))
 
 
 def read_report(brief: Brief, pid: int) -> dict[str, bool] | None:

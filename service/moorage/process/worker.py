@@ -21,10 +21,10 @@ from moorage import logs
 from moorage.cluster.node import Node, open_store
 from moorage.config.targets import endpoint_of
 from moorage.core.host import Host
-from moorage.lifetime import exit_soon, handle_signals
+from moorage.lifetime import contain_forks, exit_soon, handle_signals
 from moorage.process.connection import Connection
 from moorage.process.listening import Listening
-from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_report
+from moorage.process.orders import RETIRE, TAKE_WORK, Brief, write_edition, write_report
 from moorage.process.stalls import StallWatch
 from moorage.telemetry.setup import Telemetry
 from moorage.telemetry.watch import Watch
@@ -65,12 +65,13 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         self.booted = not brief.first_start
         self._brief, self._takes_work = brief, not brief.candidate
         handle_signals(self._obey, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, RETIRE, TAKE_WORK)
+        contain_forks(self.sockets[0].getsockname()[1])
 
         gc.disable()  # Imports make many objects and no garbage.
         host = Host(brief.settings, leased=True)
         host.start(brief.source.read(), brief.source.policy)
         telemetry = Telemetry(host)
-        host.chores.append(lambda: brief.source.on_change(host.configure))
+        host.chores.append(lambda: write_edition(brief) if brief.source.on_change(host.configure) else None)
         node = Node(host, open_store(brief.settings, brief.run_dir))
         await asyncio.sleep(0)  # Children start while the imports below run.
         from moorage import console

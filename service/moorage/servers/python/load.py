@@ -6,29 +6,35 @@ import importlib.util
 import operator
 import os
 import re
+import signal
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
+from moorage import logs
 from moorage.protocol.errors import StartError
 
 # What mcp 1.x code runs into under 2.x: removed modules and names, and the low-level server's decorators.
 _OLD_SDK = re.compile(r"No module named 'mcp\.|cannot import name .* from 'mcp\b|'Server' object has no attribute")
+_NEEDS_ITS_OWN_LOOP = re.compile(r"from a running event loop|another loop is running|event loop is already running")
+_START_FOLDER = os.getcwd()  # A server may change it.
 
 
 def load(reference: str, directory: str | None = None) -> object:
-    """`directory` is where modules and files are looked for first; by default, the current one."""
+    """`directory` is where modules and files are looked for first; by default, the one that we started in."""
     source, _, attribute = reference.rpartition(":")
     if not source or not attribute:
         raise StartError(f"{reference!r} does not name a server object. Give module:attr or path/to/file.py:attr.")
-    base = Path(directory or os.getcwd())
+    base = Path(directory or _START_FOLDER)
     is_file = source.endswith(".py") or os.sep in source
     if is_file and not (base / source).is_file():
         raise StartError(f"There is no file {base / source}.")
     try:
-        module = _import_file(base / source) if is_file else _import_module(source, base)
+        with _as_if_alone(source):
+            module = _import_file(base / source) if is_file else _import_module(source, base)
         with suppress(AttributeError):
             return operator.attrgetter(attribute)(module)
     except (Exception, SystemExit) as error:
@@ -36,6 +42,21 @@ def load(reference: str, directory: str | None = None) -> object:
     found = [name for name, value in vars(module).items() if type(value).__name__ in ("MCPServer", "Server", "FastMCP")]
     hint = f" Did you mean {source}:{found[0]}?" if found else ""
     raise StartError(f"{source} has no attribute {attribute!r}.{hint}")
+
+
+@contextmanager
+def _as_if_alone(source: str) -> Iterator[None]:
+    """The code does not see our arguments, and cannot keep our signals, which uvicorn too would take back."""
+    arguments, sys.argv = sys.argv, [source]
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+        for number, handler in handlers.items():
+            if callable(handler) and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+        logs.revive()
 
 
 def _import_module(name: str, base: Path) -> ModuleType:
@@ -89,4 +110,6 @@ def _why_not_imported(source: str, is_file: bool, error: BaseException) -> str:
     hint = ""
     if "Already running asyncio" in str(error):
         hint = ' Put its `run()` under `if __name__ == "__main__":`.'
+    elif _NEEDS_ITS_OWN_LOOP.search(str(error)):
+        hint = " It is imported inside an event loop. Await that in its lifespan, or run the server as a command."
     return f"Importing {source} failed{where} with {type(error).__name__}: {error}.{hint}"

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import time
-from contextlib import AsyncExitStack
 from functools import partial
 
 from mcp.server.runner import modern_on_notify
@@ -23,6 +22,7 @@ from moorage.servers.python.auth import ServersOwnAuth
 from moorage.servers.python.bus import bridge_of
 from moorage.servers.python.context import CallContext, scope_class
 from moorage.servers.python.kernel import Runner, cheapen_contexts
+from moorage.servers.python.lifespans import Lifespan, lifespan_of
 from moorage.servers.python.load import load
 from moorage.servers.python.runners import Runners
 from moorage.servers.python.shortcuts import Shortcuts
@@ -53,41 +53,27 @@ class PythonServer(Server):
 
     async def run(self) -> None:
         try:
-            async with AsyncExitStack() as stack:
-                await self._enter_lifespan(stack)
-                if self._bridge:
-                    self._bridge.announcers.append(self._announce)
-                    stack.callback(self._bridge.announcers.remove, self._announce)
-                self.now_ready()
-                await self.stopping.wait()
-                if self.tasks:
-                    await asyncio.wait(self.tasks, timeout=CLEANUP_SECONDS)
+            async with lifespan_of(self._kernel, self.start_timeout, self.log) as lifespan:
+                await self._serve_during(lifespan)
         except StartError as error:
-            self._lifespan_failed(str(error))
-        except Exception as error:
-            self.log.exception("The lifespan failed")
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            self._lifespan_failed(f"Its lifespan raised {type(error).__name__}: {error}")
+            self.now_failed(str(error), fatal=True)
+            self.retry_at = time.monotonic() + min(2**self.failed_starts, MAX_RETRY_SECONDS)
+            self.failed_starts += 1
 
-    def _lifespan_failed(self, problem: str) -> None:
-        self.now_failed(problem, fatal=True)
-        self.retry_at = time.monotonic() + min(2**self.failed_starts, MAX_RETRY_SECONDS)
-        self.failed_starts += 1
-
-    async def _enter_lifespan(self, stack: AsyncExitStack) -> None:
-        try:
-            async with asyncio.timeout(self.start_timeout) as deadline:
-                self._runners.lifespan_state = await stack.enter_async_context(self._kernel.lifespan(self._kernel))
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            advice = "Read its log, or raise MOORAGE_START_TIMEOUT_SECONDS."
-            raise StartError(f"Its lifespan had not started after {self.start_timeout:g}s. {advice}") from None
-        self._lifespan_context = contextvars.copy_context()
+    async def _serve_during(self, lifespan: Lifespan) -> None:
+        self._runners.lifespan_state, self._lifespan_context = lifespan.state, lifespan.context
         sdk.drop_idle_tracing(self._hosted)
         if self._hosted.high_level:
             self._shortcuts = Shortcuts(self._hosted.high_level, self._runners)
+        announcers = self._bridge.announcers if self._bridge else []
+        announcers.append(self._announce)
+        try:
+            self.now_ready()
+            await lifespan.lasts_until(self.stopping)
+            if self.tasks:
+                await asyncio.wait(self.tasks, timeout=CLEANUP_SECONDS)
+        finally:
+            announcers.remove(self._announce)
 
     def start(self, call: Call) -> None:
         is_listen = call.method == wire.LISTEN and call.modern and call.id is not None
