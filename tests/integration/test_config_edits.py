@@ -137,11 +137,13 @@ def test_a_broken_edit_keeps_the_old_configuration_and_says_so(host, text, cause
     [({"command": "pyhton"}, "'pyhton' was not found"), ({"python": "absent:mcp"}, "no module 'absent'")],
 )
 def test_an_edit_that_would_break_a_working_server_changes_nothing(host, slip, cause):
-    write_config(host.config, {"kept": slip, "added": CHILD})
+    before = statuses(host).keys()
+    write_config(host.config, {"unapplied": {"url": host.mcp}, "kept": slip})
     wait_for(lambda: any(cause in (said := each["message"]) and "old configuration" in said for each in errors(host)))
-    assert statuses(host).keys() == {"kept"}
+    assert statuses(host).keys() == before
     edit(host, mended=CHILD)
     edit(host)
+    assert "Unclosed" not in host.log()
 
 
 def test_an_edit_sees_the_env_file_as_it_now_is_and_may_disable_the_last_server(tmp_path):

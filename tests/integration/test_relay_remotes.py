@@ -56,7 +56,10 @@ class Mover(Shop):
         message = self.note()
         era = "new" if self.headers.get("mcp-protocol-version") == MODERN else "old"
         reply = {"jsonrpc": "2.0", "id": message.get("id")}
-        if era not in self.server.eras[self.path[1:]]:
+        if status := self.server.hiccups.get((self.path[1:], message["method"])):
+            self.server.hiccuped.append(self.path[1:])
+            self.reply(status)
+        elif era not in self.server.eras[self.path[1:]]:
             error = {"code": -32022 if era == "old" else -32000, "message": "Unsupported protocol version"}
             self.reply(400, reply | {"error": error} | ({} if era == "old" else {"id": None}))
         elif "id" not in message:
@@ -75,8 +78,9 @@ class Mover(Shop):
 @pytest.fixture(scope="module")
 def mover():
     with Mock(Mover) as mover:
-        mover.seen, mover.ran = [], []
+        mover.seen, mover.ran, mover.hiccups, mover.hiccuped = [], [], {}, []
         mover.eras = {f"{mode}-{before}": [before] for mode, before, _ in MOVES} | {"grows": ["old"]}
+        mover.eras |= {name: ["old", "new"] for name in ("busy-sessions", "busy-stateless")}
         yield mover
 
 
@@ -170,6 +174,24 @@ def test_a_session_goes_on_when_its_remote_only_gains_an_era(host, mover):
         assert client.call("no/such")["error"]["code"] == -32601
         wait_for(checked, what="the check of its era to close its session")
         assert client.tool("era") == "old"
+
+
+@pytest.mark.parametrize(
+    ("front", "era", "method", "status"),
+    [("sessions", "old", "initialize", 429), ("stateless", "new", "server/discover", 503)],
+)
+def test_a_remote_that_is_only_busy_has_not_changed_its_era(host, mover, front, era, method, status):
+    name = f"busy-{front}"
+
+    def checked_twice():
+        assert client.call("no/such")["error"]["code"] == -32601
+        return mover.hiccuped.count(name) > 1  # A second check begins only after the first has ended.
+
+    with Client(front, f"{host.url}/{name}") as client:
+        assert client.tool("era") == era
+        mover.hiccups[name, method] = status
+        wait_for(checked_twice)
+        assert client.tool("era") == era
 
 
 def test_a_command_that_is_upgraded_to_the_new_era_alone_still_serves_sessions(host, era_file):

@@ -1,6 +1,7 @@
 """What the two remote transports share: pooled connections, redirects, and the reading of event streams."""
 
 import codecs
+import functools
 import urllib.request
 from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple
@@ -45,12 +46,15 @@ class Remote:
         self.said_to_be_sse = spec.sse or self.url.path.rstrip("/").endswith("/sse")
         self.sse = self.said_to_be_sse
         self.limit = settings.max_result_bytes
+        self._read_seconds = settings.call_timeout_seconds + READ_MARGIN_SECONDS
+
+    @functools.cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made late, since the server of an edit that is refused is never run or closed."""
         proxies = {} if urllib.request.proxy_bypass(self.url.host or "") else urllib.request.getproxies()
-        self._session = aiohttp.ClientSession(
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS),
-            timeout=aiohttp.ClientTimeout(
-                connect=CONNECT_SECONDS, sock_read=settings.call_timeout_seconds + READ_MARGIN_SECONDS
-            ),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=self._read_seconds),
             cookie_jar=aiohttp.DummyCookieJar(),  # One client's cookie must not go out with another's call.
             headers={"user-agent": f"moorage/{__version__}", "accept-encoding": "identity"},
             proxy=proxies.get(self.url.scheme),

@@ -33,10 +33,12 @@ class Doubts:
 
 
 async def _speaks_only(witness: Instance, *, modern: bool) -> bool:
-    """It must answer in that era and not in the other, so a remote that is merely down has not changed."""
+    """It must answer in that era and turn the other away. A remote that is down or busy does neither."""
+    turned_away = asyncio.Event()
+    witness.channel.on_turned_away = turned_away.set
     witness.expect_handshake()
     discovery = await witness.ask("server/discover", {"_meta": eras.our_envelope()})
-    if isinstance(discovery, HostError) or is_modern(discovery) != modern:
+    if isinstance(discovery, HostError) or is_modern(discovery) != modern or turned_away.is_set() == modern:
         return False
     handshake = await witness.ask("initialize", eras.our_handshake(roots=False))
-    return (result_of(handshake) is None) == modern and not witness.ended
+    return (result_of(handshake) is None) == modern and turned_away.is_set() and not witness.ended
