@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moorage import __version__
+from moorage.config import env_file
 from moorage.config.arguments import TakesCommand
 from moorage.doctor.command import doctor
 from moorage.protocol.errors import StartError
@@ -46,12 +47,6 @@ def _hosting(function: Callable[..., None]) -> click.Command:
         function = decorate(function)
     command: click.Command = main.command(cls=TakesCommand, epilog=TARGETS)(function)
     return command
-
-
-def _read_env_file() -> None:
-    from moorage.config import env_file
-
-    env_file.load()
 
 
 def _wants_http() -> bool:
@@ -91,12 +86,10 @@ def main(ctx: click.Context) -> None:
     if ctx.invoked_subcommand is None:
         from moorage.config.settings import Settings
 
-        before = dict(os.environ)
         if not os.environ.get("MCP_TRANSPORT") or _wants_http():
-            _read_env_file()
+            env_file.load()
         if not _wants_http():
-            os.environ.clear()  # On stdio we run inside somebody's project, whose .env is not ours.
-            os.environ.update(before)
+            env_file.unload()  # On stdio we run inside somebody's project, whose .env is not ours.
         ctx.invoke(serve if Settings.load().transport == "http" else stdio, target=(), command=())
 
 
@@ -107,7 +100,7 @@ def main(ctx: click.Context) -> None:
 @click.option("--reload", is_flag=True, help="Restart when code changes. For development.")
 def serve(reload: bool, **arguments: Any) -> None:
     """Serve over HTTP: Streamable HTTP at /mcp, HTTP+SSE at /sse."""
-    _read_env_file()
+    env_file.load()
     settings, source = _prepare(transport="http", **arguments)
     if reload:
         from moorage.process import reload as reloader
@@ -146,7 +139,7 @@ def check(**arguments: Any) -> None:
     from moorage.fronts import check as front
     from moorage.lifetime import exit_soon
 
-    _read_env_file()
+    env_file.load()
     settings, source = _prepare(transport="http", **arguments)
     refuse_open_door(settings, Keys(settings))
     verdicts = uvloop.run(front.try_servers(source.read(), settings))
@@ -169,7 +162,7 @@ def _keys() -> Keys:
     from moorage.access.keys import Keys
     from moorage.config.settings import Settings
 
-    _read_env_file()
+    env_file.load()
     return Keys(Settings.load())
 
 

@@ -1,7 +1,6 @@
 """A process's signals and its exit, where hosted code may fork and start threads."""
 
 import asyncio
-import contextlib
 import logging
 import os
 import signal
@@ -32,6 +31,16 @@ def handle_signals(handler: Callable[[int], object], *numbers: int) -> None:
     )
 
 
+def _port_of(descriptor: int) -> int | None:
+    try:
+        found = socket.socket(fileno=descriptor)
+    except OSError:
+        return None
+    port: int | None = found.getsockname()[1] if found.family in (socket.AF_INET, socket.AF_INET6) else None
+    found.detach()
+    return port
+
+
 def contain_forks(port: int) -> None:
     """A fork by `multiprocessing` inherits our sockets, and would keep them open after we had closed them or died."""
     import multiprocessing.util
@@ -42,14 +51,13 @@ def contain_forks(port: int) -> None:
             os._exit(1)
 
     def in_fork(_: object) -> None:
+        timeout = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(None)  # With one, a look at a socket would make it non-blocking in the parent too.
         with open(os.devnull) as nothing:
             for descriptor in map(int, os.listdir("/dev/fd")):
-                with (
-                    contextlib.suppress(OSError),
-                    socket.fromfd(descriptor, socket.AF_INET6, socket.SOCK_STREAM) as copy,
-                ):
-                    if copy.getsockname()[1:2] == (port,):
-                        os.dup2(nothing.fileno(), descriptor, inheritable=False)  # Its number stays taken.
+                if _port_of(descriptor) == port:
+                    os.dup2(nothing.fileno(), descriptor, inheritable=False)  # Its number stays taken.
+        socket.setdefaulttimeout(timeout)
         threading.Thread(target=exit_with_parent, daemon=True).start()
 
     multiprocessing.util.register_after_fork(contain_forks, in_fork)

@@ -27,6 +27,7 @@ def test_a_signal_to_a_tools_fork_reaches_only_the_fork():
 def test_a_tools_fork_holds_no_client_connection_and_goes_with_its_worker():
     with serve(UNRULY, "--isolation", "stateless") as host:
         client = Client("stateless", host.url)
+        assert client.tool("talk_to_a_fork") == "saw the end"
         fork = psutil.Process(int(client.tool("leave_a_fork")))
         assert fork.net_connections("tcp") == []
         fork.parent().kill()
@@ -108,3 +109,20 @@ def test_a_reload_reads_the_env_file_again_for_all_but_the_settings(tmp_path):
         assert wait_for_workers(host, 1) != old
         expected = {"TOKEN": "new", "ADDED": "1", "GONE": "unset", "GIVEN": "shell", "WORK_DIR_DENY": "old"}
         assert {name: client.tool("variable", name=name) for name in expected} == expected
+
+
+def test_only_a_reload_that_succeeds_changes_a_python_servers_variables(tmp_path):
+    (env_file := tmp_path / ".env").write_text("TOKEN=good")
+    app = {"python": UNRULY, "isolation": "stateless"}
+    with node(tmp_path, {"app": app}, 1, MOORAGE_ENV_FILE=env_file) as host:
+        client = Client("stateless", f"{host.url}/app")
+        env_file.write_text(f"TOKEN=bad\nOUTAGE={env_file}")
+        write_config(tmp_path / "mcp.json", {"app": app, "added": entry(plain())})
+        host.logged("Applied the edited")
+        assert client.tool("variable", name="TOKEN") == "good"
+        host.process.send_signal(signal.SIGHUP)
+        host.logged("The reload failed")
+        (worker,) = wait_for_workers(host, 1)
+        os.kill(worker, signal.SIGKILL)
+        wait_for(lambda: not is_running(worker) and wait_for_workers(host, 1))
+        assert client.tool("variable", name="TOKEN") == "good"

@@ -12,7 +12,8 @@ INTRODUCTION = """\
 A setting comes from its flag, then the environment, then `.env` in the current folder, then its default. All are \
 checked at start. An empty variable counts as unset, and a list is separated by commas. `MOORAGE_ENV_FILE` names \
 another file than `.env`; on stdio none is read. \
-A reload or an edit of the config file reads it again for the servers' variables; a changed setting needs a restart.
+An edit of the config file reads it again for `${VAR}`, and a reload also for a Python server's environment. \
+A changed setting needs a restart.
 
 The standard `OTEL_*` variables are in [Observability](observability.md), those of the containers in \
 [the stack](stack.md), and the built-in server's own in [its page](builtin.md). [Hosting](hosting.md#config-files) \

@@ -6,6 +6,7 @@ import logging.config
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 from pathlib import Path
@@ -15,6 +16,7 @@ from mcp.server import MCPServer
 argparse.ArgumentParser().parse_args()
 logging.config.dictConfig({"version": 1})
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+socket.setdefaulttimeout(30)
 os.chdir(Path(__file__).parent)
 if "LINGERING_THREAD" in os.environ:
     threading.Thread(target=threading.Event().wait).start()
@@ -48,6 +50,24 @@ def leave_a_fork() -> int:
     fork.start()
     started.wait()
     return fork.pid or 0
+
+
+@server.tool()
+def talk_to_a_fork() -> str:
+    context = multiprocessing.get_context("fork")
+    (reading, writing), (ours, theirs) = context.Pipe(duplex=False), context.Pipe()
+
+    def echo_after_the_end():
+        writing.close()
+        theirs.send("started")
+        with contextlib.suppress(EOFError):
+            reading.recv()
+        theirs.send("saw the end")
+
+    context.Process(target=echo_after_the_end).start()
+    ours.recv()
+    writing.close()
+    return ours.recv() if ours.poll(10) and os.get_blocking(ours.fileno()) else "broken"
 
 
 @server.tool()

@@ -24,13 +24,14 @@ class Source:
 
     def __init__(self, specs: list[ServerSpec]) -> None:
         self._specs = specs
+        self.variables: env_file.Values = {}  # What a new worker takes from `.env`, beyond what the master did.
 
     def read(self) -> list[ServerSpec]:
         return self._specs
 
     def reread(self) -> None:
-        """Raises StartError."""
-        env_file.load(again=True)
+        """For a reload. Raises StartError."""
+        self.variables = env_file.as_now()
 
     def on_change(self, apply: Apply) -> bool:
         """Returns whether the servers were edited, and applied. `apply` may refuse them with StartError."""
@@ -50,8 +51,8 @@ class Source:
 
 class FileSource(Source):
     def __init__(self, path: Path) -> None:
+        super().__init__([])
         self._path = path
-        self._seen = self.edition = self._stamp()
         self._parse()
         if not self._specs:
             raise StartError(f"{path} has no enabled servers.")
@@ -64,13 +65,13 @@ class FileSource(Source):
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
     def reread(self) -> None:
-        self._seen = self.edition = self._stamp()
         super().reread()
         self._parse()
 
     def _parse(self) -> None:
         from moorage.config import callers, file  # Not paid for at each start of `moorage stdio`.
 
+        self._seen = self.edition = self._stamp()
         document = file.read(self._path)
         self.policy, self._specs = callers.load(self._path, document, file.servers(self._path, document))
 
@@ -80,7 +81,7 @@ class FileSource(Source):
         if stamp == self.edition or stamp != before:  # An editor may still be writing it.
             return False
         try:
-            self.reread()
+            self._parse()
             apply(self._specs, self.policy)
         except StartError as error:
             log.error("The edit was not applied, and the old configuration stays. %s", error)
@@ -91,7 +92,7 @@ class FileSource(Source):
     def catch_up(self, edition: str | None) -> None:
         if self.edition != edition == self._stamp():
             with contextlib.suppress(StartError):
-                self.reread()
+                self._parse()
 
 
 def choose(settings: Settings, target: str | None, command: tuple[str, ...], isolation: Isolation | None) -> Source:

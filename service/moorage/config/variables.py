@@ -6,6 +6,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from moorage.config import env_file
+
 # A default may hold braces of its own, as in ${A:-${B}}.
 _REFERENCE = re.compile(r"\$\{(?:(env|input):)?([\w./-]+?)(?::-((?:\{[^{}]*\}|[^}])*+))?\}")
 
@@ -15,6 +17,7 @@ class Variables:
         # Editors keep the file in a folder of their own, inside the project that it describes.
         folder = config.parent
         self._project = folder.parent if folder.name in (".vscode", ".cursor") else folder
+        self._environment = {**os.environ, **env_file.as_now()}
         self._of_editors = {
             "workspaceFolder": str(self._project),
             "workspaceFolderBasename": self._project.name,
@@ -30,7 +33,7 @@ class Variables:
         kind, name, default = match.groups()
         if kind == "input":
             name = re.sub(r"\W", "_", name).upper()  # An editor would prompt for it. We have nobody to ask.
-        value = (None if kind else self._of_editors.get(name)) or os.environ.get(name)
+        value = (None if kind else self._of_editors.get(name)) or self._environment.get(name)
         if default is not None:
             return value or self.expand(default)
         if value is None:

@@ -19,6 +19,7 @@ from uvicorn_worker import UvicornWorker  # type: ignore[import-untyped]
 
 from moorage import logs
 from moorage.cluster.node import Node, open_store
+from moorage.config import env_file
 from moorage.config.targets import endpoint_of
 from moorage.core.host import Host
 from moorage.lifetime import contain_forks, exit_soon, handle_signals
@@ -67,6 +68,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         handle_signals(self._obey, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, RETIRE, TAKE_WORK)
         contain_forks(self.sockets[0].getsockname()[1])
 
+        env_file.fill(brief.source.variables)
         gc.disable()  # Imports make many objects and no garbage.
         host = Host(brief.settings, leased=True)
         host.start(brief.source.read(), brief.source.policy)
