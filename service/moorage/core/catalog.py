@@ -12,7 +12,6 @@ from moorage.protocol.call import Call
 from moorage.protocol.errors import HostError, StartError
 from moorage.protocol.session import Session
 from moorage.servers.base import Publisher, Server
-from moorage.servers.channels.base import CannotStart
 
 log = logging.getLogger(__name__)
 
@@ -83,18 +82,6 @@ def _build(spec: ServerSpec, settings: Settings, leased: bool, alone: bool) -> S
         return Broken(spec, settings, str(error))
 
 
-def _why_hopeless(server: Server) -> str | None:
-    """What is known without starting it."""
-    if server.spec.command:
-        from moorage.servers.channels.child import locate
-
-        try:
-            locate(server.spec)
-        except CannotStart as error:
-            return str(error)
-    return server.problem if server.fatal else None
-
-
 class Catalog:
     def __init__(
         self, settings: Settings, on_retiring: Callable[[Server], None], on_publish: Publisher, *, leased: bool
@@ -112,14 +99,14 @@ class Catalog:
     def apply(self, specs: Sequence[ServerSpec]) -> None:
         """Unchanged servers are left alone. A changed or removed one finishes its calls, and then stops.
 
-        Raises StartError, and changes nothing, if a server that has not failed would give way to one that cannot.
+        Raises StartError, and changes nothing, if a server that has not failed would give way to a hopeless one.
         """
         servers = {}
         for spec in specs:
             server = known = self.servers.get(spec.name)
             if server is None or server.spec != spec or server.fatal:
                 server = _build(spec, self._settings, self._leased, alone=len(specs) == 1)
-                if known and known.state != "failed" and (problem := _why_hopeless(server)):
+                if known and known.state != "failed" and (problem := server.why_hopeless()):
                     raise StartError(f'Server "{spec.name}": {problem}')
             servers[spec.name] = server
         self._install(servers)

@@ -98,7 +98,7 @@ class Master(Arbiter):  # type: ignore[misc]
         return {self.spawn_worker() for _ in range(count)}
 
     def reload(self) -> None:
-        self._dismiss_candidates()
+        self._dismiss(self._candidates)
         in_force, self._proposed = self._brief.source, copy.copy(self._brief.source)
         try:
             self._proposed.reread()
@@ -136,8 +136,7 @@ class Master(Arbiter):  # type: ignore[misc]
         if len(self._serving) >= self.num_workers:
             return
         if not (working := self._working()):
-            self._retire(self._replacements, signal.SIGQUIT)  # They would wait for the store, or a slow server.
-            self._replacements = set()
+            self._dismiss(self._replacements)  # They would wait for the store, or a slow server.
         for pid in list(self._replacements):
             report = read_report(self._brief, pid)
             if report is None:
@@ -145,7 +144,7 @@ class Master(Arbiter):  # type: ignore[misc]
             self._replacements.remove(pid)
             if broken := [name for name, works in report.items() if name in working and not works]:
                 log.error("A new worker cannot serve %s, so the others go on without it", ", ".join(broken))
-                self._retire({pid}, signal.SIGQUIT)
+                self._dismiss({pid})
                 self._respawn_seconds = min(2 * self._respawn_seconds, MAX_RESPAWN_SECONDS)
             else:
                 self._serving.add(pid)
@@ -175,20 +174,21 @@ class Master(Arbiter):  # type: ignore[misc]
         else:
             return
         log.error("The reload failed, and the old workers stay. %s", problem)
-        self._dismiss_candidates()
+        self._dismiss(self._candidates)
 
     def _promote_candidates(self) -> None:
         for pid in self._candidates:
             self.kill_worker(pid, TAKE_WORK)
         self._brief.source = self._proposed
         self._retire(self._serving, RETIRE)
-        self._retire(self._replacements, signal.SIGQUIT)
-        self._serving, self._candidates, self._replacements = self._candidates, set(), set()
+        self._dismiss(self._replacements)
+        self._serving, self._candidates = self._candidates, set()
         log.info("Reloaded: the old workers are finishing their calls")
 
-    def _dismiss_candidates(self) -> None:
-        self._retire(self._candidates, signal.SIGQUIT)
-        self._candidates = set()
+    def _dismiss(self, pids: set[int]) -> None:
+        """Stops workers that have taken no work, and empties their set."""
+        self._retire(pids, signal.SIGQUIT)
+        pids.clear()
 
     def _retire(self, pids: set[int], order: int) -> None:
         for pid in pids & self.WORKERS.keys():

@@ -47,7 +47,7 @@ class Server(ABC):
         self.start_timeout = spec.start_timeout_seconds or settings.start_timeout_seconds
         self.state: State = "starting"
         self.problem: str | None = None
-        self.fatal = False  # The problem is one that waiting cannot cure.
+        self.fatal = False  # This copy of it cannot recover by waiting.
         self.retry_at = math.inf  # When a new copy should be tried, for a kind that cannot restart itself.
         self.failed_starts = 0
         self.settled = asyncio.Event()  # The first attempt to start has ended, either way.
@@ -72,6 +72,10 @@ class Server(ABC):
     @abstractmethod
     def release(self, session: Session) -> None:
         """Frees whatever it holds for a session that has ended."""
+
+    def why_hopeless(self) -> str | None:
+        """Why it cannot work, as far as that is known without starting it."""
+        return self.problem if self.fatal else None
 
     def input_schema(self, tool: str) -> Json | None:
         """A tool's schema, `{}` for a tool without one, or None if only `tools/list` can tell."""

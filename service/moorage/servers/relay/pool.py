@@ -86,12 +86,18 @@ class Pool(Server):
 
     def _stand_by(self) -> None:
         """It cannot be tried while another worker runs it, but a deploy should not pass with its command missing."""
+        if problem := self.why_hopeless():
+            self.now_failed(problem, fatal=True)
+        else:
+            self.now_ready()
+
+    def why_hopeless(self) -> str | None:
         try:
             if self.spec.command:
                 locate(self.spec)
-            self.now_ready()
         except CannotStart as error:
-            self.now_failed(str(error), fatal=True)
+            return str(error)
+        return None
 
     def occupy(self) -> None:
         if self._standing_by:
