@@ -163,6 +163,20 @@ def test_a_new_release_replaces_the_vm_and_neither_its_address_nor_its_data(acco
     assert group["after"]["launch_template"] == group["before"]["launch_template"]
 
 
+def test_the_remote_state_example_keeps_an_encrypted_state_in_its_bucket(accounts, tmp_path):
+    aws, bucket = accounts["single"], "example-terraform-state"
+    aws.aws(
+        "s3api", "create-bucket", "--bucket", bucket, "--create-bucket-configuration", "LocationConstraint=eu-west-1"
+    )
+    (tmp_path / "backend.tf").write_text((aws.terraform_folder / "aws/backend.tf.example").read_text())
+    (tmp_path / "main.tf").write_text('output "kept" { value = "remotely" }\n')
+    aws.run("terraform", "init", cwd=tmp_path)
+    aws.run("terraform", "apply", "-auto-approve", cwd=tmp_path)
+    stored = aws.aws("s3api", "get-object", "--bucket", bucket, "--key", "moorage.tfstate", tmp_path / "stored")
+    assert stored["ServerSideEncryption"] == "AES256"
+    assert json.loads((tmp_path / "stored").read_text())["outputs"]["kept"]["value"] == "remotely"
+
+
 def test_the_releases_are_listed(accounts):
     assert accounts["single"].make("--silent", "cloud-releases").stdout.split()[1:] == ["r1"]
 
